@@ -1,0 +1,27 @@
+# uv comes from the PATH, or else is installed into .tools.
+UV := $(or $(shell command -v uv),.tools/bin/uv)
+NEEDS_UV := $(filter .tools/%,$(UV))
+
+.PHONY: run test lint chaos bench
+
+run: $(NEEDS_UV)
+	$(UV) run --frozen --no-dev manage.py serve $(ARGS)
+
+test: $(NEEDS_UV)
+	$(UV) run --frozen pytest -n 4 --dist loadfile $(ARGS)
+
+lint: $(NEEDS_UV)
+	$(UV) run --frozen ruff check .
+	$(UV) run --frozen ruff format --check .
+	$(UV) run --frozen mypy
+	$(UV) run --frozen lint-imports
+
+chaos: $(NEEDS_UV)
+	$(UV) run --frozen python -m tests.chaos $(ARGS)
+
+bench: $(NEEDS_UV)
+	$(UV) run --frozen --group bench python -m tests.bench $(ARGS)
+
+.tools/bin/uv:
+	python3 -m venv .tools
+	.tools/bin/pip install --quiet uv

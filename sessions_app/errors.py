@@ -1,0 +1,37 @@
+"""Why a request was not carried out, in a form that every interface can show."""
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, code: str, message: str, retry_after: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+        self.message = message
+        self.retry_after = retry_after
+
+
+class BadRequest(Refusal):
+    def __init__(self, message: str, code: str = "bad_request") -> None:
+        super().__init__(400, code, message)
+
+
+class NotFound(Refusal):
+    def __init__(self, what: str = "session") -> None:
+        super().__init__(404, "not_found", f"There is no such {what}.")
+
+
+class Busy(Refusal):
+    def __init__(self) -> None:
+        super().__init__(409, "busy", "This conversation is still answering. Wait for it, or stop it.")
+
+
+class TooLarge(Refusal):
+    def __init__(self, limit: int) -> None:
+        super().__init__(413, "too_large", f"The request is larger than the limit of {limit:,} bytes.")
+
+
+class Unavailable(Refusal):
+    def __init__(
+        self, message: str = "The database is unavailable. Try again shortly.", code: str = "unavailable"
+    ) -> None:
+        super().__init__(503, code, message, retry_after=1)

@@ -1,0 +1,206 @@
+import uuid
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from .protocol.phases import Phase
+
+PHASES = [(phase.value, phase.value) for phase in Phase]
+LIVE = Q(ended_at__isnull=True)
+
+
+class Worker(models.Model):
+    """A process's lease on all its sessions. Without this row, it can write to none of them."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    name = models.CharField(max_length=300)
+    started_at = models.DateTimeField(db_default=Now())
+    heartbeat_at = models.DateTimeField(db_default=Now())
+    draining = models.BooleanField(default=False)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Conversation(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    owner = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.CASCADE, null=True, db_index=False, related_name="+"
+    )
+    title = models.CharField(max_length=200)
+    # The id that a foreign client chose for it.
+    client_key = models.CharField(max_length=255, blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    updated_at = models.DateTimeField(default=timezone.now)
+    # Deleted, and to be purged once its session has ended.
+    hidden = models.BooleanField(default=False)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["owner", "-updated_at"], name="unbroken_conversation_recent"),
+            models.Index(
+                fields=["updated_at"], condition=Q(hidden=True), name="unbroken_conversation_hidden"
+            ),
+        ]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["client_key", "owner"],
+                condition=Q(client_key__gt=""),
+                name="unbroken_client_key_once",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.title
+
+
+class Session(models.Model):
+    """One prompt and its answer."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    conversation = models.ForeignKey(Conversation, models.CASCADE, db_index=False, related_name="sessions")
+    number = models.PositiveIntegerField()  # counts the conversation's sessions from 1
+    # Sessions go only with their whole conversation, so a parent never dangles.
+    parent = models.ForeignKey(
+        "self", models.DO_NOTHING, null=True, db_index=False, db_constraint=False, related_name="+"
+    )
+    owner = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.CASCADE, null=True, db_index=False, related_name="+"
+    )
+    model = models.CharField(max_length=200)
+    phase = models.CharField(max_length=16, choices=PHASES, default=Phase.STREAMING.value)
+    created_at = models.DateTimeField(default=timezone.now)
+    ended_at = models.DateTimeField(null=True)
+    last_event_id = models.PositiveIntegerField(null=True)  # set by the terminal event
+    pruned = models.BooleanField(default=False)
+
+    worker = models.ForeignKey(Worker, models.DO_NOTHING, null=True, db_index=False, related_name="sessions")
+    epoch = models.PositiveIntegerField(default=0)  # how often it was claimed
+    crashes = models.PositiveSmallIntegerField(default=0)
+    # A worker has something to do: claim it, or tell its producer of a cancel or a decision.
+    pending = models.BooleanField(default=False)
+
+    idempotency_key = models.CharField(max_length=64, blank=True)  # hashed with the caller
+    request_hash = models.CharField(max_length=64, blank=True)
+    # The id that a foreign client gave its message or run.
+    client_key = models.CharField(max_length=255, blank=True)
+
+    # The wide columns come last: SQLite reads through a row from its start.
+    prompt = models.TextField()
+    # Saved with the terminal event, so that history needs no log: the text for search, then JSON.
+    text = models.TextField(blank=True)
+    answer = models.TextField(blank=True)
+    notes = models.TextField(blank=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["-created_at"], name="unbroken_session_recent"),
+            models.Index(fields=["owner", "-created_at"], name="unbroken_session_owner"),
+            models.Index(fields=["owner"], condition=LIVE, name="unbroken_session_live"),
+            models.Index(fields=["worker"], condition=Q(worker__isnull=False), name="unbroken_session_held"),
+            models.Index(fields=["created_at"], condition=Q(pending=True), name="unbroken_session_pending"),
+        ]
+        constraints = [
+            models.UniqueConstraint(fields=["conversation", "number"], name="unbroken_session_number"),
+            models.UniqueConstraint(
+                fields=["conversation"], condition=LIVE, name="unbroken_one_live_session"
+            ),
+            models.UniqueConstraint(
+                fields=["idempotency_key"], condition=Q(idempotency_key__gt=""), name="unbroken_key_once"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return str(self.id)
+
+
+class Event(models.Model):
+    pk = models.CompositePrimaryKey("session_id", "number")
+    session = models.ForeignKey(Session, models.CASCADE, db_index=False, related_name="events")
+    number = models.PositiveIntegerField()  # the event's id on the wire
+    at = models.BigIntegerField()  # Unix time in milliseconds
+    type = models.CharField(max_length=32)
+    data = models.TextField()
+    note = models.TextField(blank=True)
+
+    class Meta:
+        default_permissions = ["view"]
+
+    def __str__(self) -> str:
+        return f"{self.number} {self.type}"
+
+
+class Decision(models.Model):
+    """The owner's answer to a `tool_approval`, for whichever worker goes on with the session."""
+
+    pk = models.CompositePrimaryKey("session_id", "call_id")
+    session = models.ForeignKey(Session, models.CASCADE, db_index=False, related_name="decisions")
+    call_id = models.CharField(max_length=255)
+    approved = models.BooleanField()
+    reason = models.TextField(blank=True)
+    decided_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.call_id
+
+
+class UsageRecord(models.Model):
+    """What one ended session used. It holds no text, and outlives the conversation."""
+
+    session_id = models.UUIDField(primary_key=True)
+    owner = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.CASCADE, null=True, db_index=False, related_name="+"
+    )
+    model = models.CharField(max_length=200)
+    phase = models.CharField(max_length=16, choices=PHASES)
+    started_at = models.DateTimeField(db_index=True)
+    first_token_ms = models.PositiveBigIntegerField(null=True)
+    duration_ms = models.PositiveBigIntegerField()  # without the time spent waiting for approvals
+    input_tokens = models.PositiveBigIntegerField()
+    output_tokens = models.PositiveBigIntegerField()
+    estimated = models.BooleanField()
+    cost = models.FloatField()
+    recoveries = models.PositiveIntegerField()
+
+    class Meta:
+        default_permissions = ["view"]
+        indexes = [models.Index(fields=["owner", "started_at"], name="unbroken_usage_owner")]
+
+    def __str__(self) -> str:
+        return str(self.session_id)
+
+
+class OpenStream(models.Model):
+    """A reader's connection, so that the limit on streams holds across workers."""
+
+    id = models.UUIDField(primary_key=True)
+    worker = models.ForeignKey(Worker, models.CASCADE, related_name="streams")
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="+")
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return str(self.id)
+
+
+class Token(models.Model):
+    """An API token. Only its hash is stored."""
+
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    name = models.CharField(max_length=100, blank=True)
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+    revoked_at = models.DateTimeField(null=True, editable=False)
+
+    class Meta:
+        verbose_name = "API token"
+
+    def __str__(self) -> str:
+        return self.name or f"Token {self.pk}"

@@ -1,0 +1,1 @@
+"""Events, phases and the fold. No Django and no I/O."""

@@ -1,0 +1,61 @@
+"""A session as a model is told of it. A call holds its own result, so no history can split the two."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from .events import Note
+from .fold import Answer, TextPart, ToolPart
+
+
+class Call(msgspec.Struct):
+    id: str
+    name: str
+    input: Any  # a dict, or the raw text of arguments that were not a JSON object
+    status: str
+    output: str
+    provider_id: str = ""
+    extra: Any = None
+
+
+class Step(msgspec.Struct):
+    """One reply of the model."""
+
+    reasoning: str = ""
+    text: str = ""
+    calls: list[Call] = []
+    extra: Any = None
+
+
+class Turn(msgspec.Struct):
+    prompt: str
+    steps: list[Step] = []  # empty if the model has said nothing
+
+
+def turn_of(prompt: str, answer: Answer, notes: Mapping[int, Note]) -> Turn:
+    steps: list[Step] = []
+    for part in answer.parts:
+        note = notes.get(int(part.first_event_id), Note())
+        if not steps or (steps[-1].calls and (note.ends_step or not isinstance(part, ToolPart))):
+            steps.append(Step())
+        step = steps[-1]
+        if isinstance(part, ToolPart):
+            step.calls.append(_call_of(part, note))
+            if note.ends_step:
+                step.extra = note.step_extra
+        elif isinstance(part, TextPart):
+            step.text += part.text
+        else:
+            step.reasoning += part.text
+    last_note = notes.get(int(answer.last_event_id), Note())
+    if steps and not steps[-1].calls:
+        steps[-1].extra = last_note.step_extra
+    return Turn(prompt, steps)
+
+
+def _call_of(part: ToolPart, note: Note) -> Call:
+    output = part.output or ""
+    return Call(
+        part.tool_call_id, part.name, part.input, part.status, output, note.provider_call_id, note.call_extra
+    )

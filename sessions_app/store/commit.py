@@ -1,0 +1,127 @@
+"""The one transaction that appends to logs, for any number of sessions."""
+
+from typing import NamedTuple
+from uuid import UUID
+
+import msgspec
+from django.db import connection
+from django.utils import timezone
+
+from ..conf import config
+from ..models import Conversation, Decision, Event, Session, UsageRecord
+from ..protocol.events import Usage
+from ..protocol.phases import Phase, Trigger, advance
+from . import db, leases
+from .log import Entry
+from .progress import Progress
+
+# One statement with one parameter whatever the batch's size: it is prepared once, and the
+# thread gives up the interpreter lock once.
+_INSERT = f"INSERT INTO {Event._meta.db_table} (session_id, number, at, type, data, note) SELECT " + (
+    ", ".join(f"json_extract(value, '$[{column}]')" for column in range(6)) + " FROM json_each(%s)"
+    if db.SQLITE
+    else "(value->>0)::uuid, (value->1)::int, (value->2)::bigint, value->>3, value->>4, value->>5"
+    " FROM jsonb_array_elements(%s::jsonb)"
+)
+
+
+class Append(NamedTuple):
+    session: Session
+    entries: list[Entry]
+    # Set if the worker lets go of the session with this commit: it has ended, or waits for approvals.
+    closing: Progress | None = None
+
+
+def insert(appends: list[Append]) -> None:
+    encode = msgspec.json.encode
+    rows = [
+        (session.id.hex, record.id, at, record.type, record.data, encode(note).decode() if note else "")
+        for session, entries, _ in appends
+        for record, at, note in entries
+    ]
+    with connection.cursor() as cursor:
+        cursor.execute(_INSERT, [encode(rows).decode()])
+
+
+def commit(worker_id: UUID, appends: list[Append], in_doubt: bool) -> None:
+    """`in_doubt` says that an earlier try may have been committed without our hearing of it."""
+    with db.transaction():
+        leases.fence(worker_id)
+        if in_doubt:
+            appends = [append for append in appends if not _was_committed(append)]
+        insert(appends)
+        closing = [(session, progress) for session, _, progress in appends if progress]
+        if closing:
+            _close(closing)
+
+
+def _was_committed(append: Append) -> bool:
+    # Under a lease that still holds, nobody else can have written the first of these events.
+    if append.entries:
+        return Event.objects.filter(session=append.session.id, number=append.entries[0].record.id).exists()
+    return not Session.objects.filter(id=append.session.id, worker=append.session.worker_id).exists()
+
+
+def _close(closing: list[tuple[Session, Progress]]) -> None:
+    # The conversation before its session, as in a create, or the two could deadlock.
+    conversations = [session.conversation_id for session, _ in closing]
+    Conversation.objects.filter(id__in=conversations).update(updated_at=timezone.now())
+    used = []
+    for session, progress in closing:
+        if progress.fold.phase is Phase.WAITING:
+            _park(session, progress)
+        else:
+            _end(session, progress)
+            used.append(_usage_record(session, progress))
+    UsageRecord.objects.bulk_create(used)
+
+
+def _park(session: Session, progress: Progress) -> None:
+    held = Session.objects.filter(id=session.id, epoch=session.epoch)
+    phase = held.select_for_update().values_list("phase", flat=True).first()
+    if phase is None:
+        raise leases.LeaseLost
+    # A cancel or a decision that the producer has not seen must outlive it.
+    undecided = [call.tool_call_id for call in progress.fold.open_calls]
+    pending = (
+        phase == Phase.CANCELLING or Decision.objects.filter(session=session, call_id__in=undecided).exists()
+    )
+    held.update(worker=None, pending=pending, phase=advance(Phase(phase), Trigger.ONLY_APPROVALS))
+
+
+def _end(session: Session, progress: Progress) -> None:
+    answer = progress.fold.answer
+    ending = {
+        "phase": answer.phase,
+        "ended_at": timezone.now(),
+        "last_event_id": progress.fold.last_id,
+        "text": answer.text,
+        "answer": msgspec.json.encode(answer).decode(),
+        "notes": msgspec.json.encode(progress.notes).decode(),
+    }
+    held = Session.objects.filter(id=session.id, epoch=session.epoch)
+    if not held.update(worker=None, pending=False, **ending):
+        raise leases.LeaseLost
+    for field, value in ending.items():
+        setattr(session, field, value)
+
+
+def _usage_record(session: Session, progress: Progress) -> UsageRecord:
+    answer = progress.fold.answer
+    usage = answer.usage or Usage(0, 0)
+    model = config().offered_models.get(session.model)
+    cost = usage.input_tokens * model.input_price + usage.output_tokens * model.output_price if model else 0
+    return UsageRecord(
+        session_id=session.id,
+        owner_id=session.owner_id,
+        model=session.model,
+        phase=answer.phase,
+        started_at=session.created_at,
+        first_token_ms=progress.first_token_ms,
+        duration_ms=progress.active_ms,
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        estimated=usage.estimated,
+        cost=cost / 1e6,
+        recoveries=answer.recoveries,
+    )

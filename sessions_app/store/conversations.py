@@ -1,0 +1,72 @@
+"""Listing, renaming and deleting conversations."""
+
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+from uuid import UUID
+
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
+from django.utils import timezone
+
+from ..errors import BadRequest
+from ..models import LIVE, Conversation, Session
+from ..protocol.text import clean
+from . import access, db, decisions
+
+PAGE_SIZE = 30
+TITLE_LIMIT = 200
+QUERY_LIMIT = 500
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MICROSECOND = timedelta(microseconds=1)
+
+
+class Page(NamedTuple):
+    conversations: list[Conversation]  # each with `live_phase`: its running session's, or None
+    next: str | None  # the `before` of the page after it
+
+
+def page(among: QuerySet[Conversation], query: str = "", before: str = "") -> Page:
+    """The most recently active first. Paged by position, so that new activity repeats no row."""
+    sessions = Session.objects.filter(conversation=OuterRef("id"))
+    if len(query) > QUERY_LIMIT:
+        raise BadRequest(f"A search may have at most {QUERY_LIMIT} characters.")
+    if query := clean(query).strip():
+        said = sessions.filter(Q(prompt__icontains=query) | Q(text__icontains=query))
+        among = among.filter(Q(title__icontains=query) | Exists(said))
+    if before:
+        at, last_id = _position(before)
+        among = among.filter(Q(updated_at__lt=at) | Q(id__lt=last_id), updated_at__lte=at)
+    with_phase = among.annotate(live_phase=Subquery(sessions.filter(LIVE).values("phase")))
+    rows: list[Conversation] = list(with_phase.order_by("-updated_at", "-id")[: PAGE_SIZE + 1])
+    if len(rows) <= PAGE_SIZE:
+        return Page(rows, None)
+    last = rows[PAGE_SIZE - 1]
+    return Page(rows[:PAGE_SIZE], f"{(last.updated_at - EPOCH) // MICROSECOND}_{last.id}")
+
+
+def _position(before: str) -> tuple[datetime, UUID]:
+    try:
+        microseconds, last_id = before.split("_")
+        return EPOCH + int(microseconds) * MICROSECOND, UUID(last_id)
+    except (ValueError, OverflowError):
+        raise BadRequest("before must be the `next` of an earlier page.") from None
+
+
+def rename(owner_id: access.OwnerId, conversation_id: UUID, title: str) -> Conversation:
+    title = " ".join(clean(title).replace("\ufeff", "").split())
+    if not 0 < len(title) <= TITLE_LIMIT:
+        raise BadRequest(f"title must have 1 to {TITLE_LIMIT} characters.")
+    with db.transaction():
+        conversation = access.conversation(owner_id, conversation_id, lock=True)
+        conversation.title, conversation.updated_at = title, timezone.now()
+        conversation.save(update_fields=["title", "updated_at"])
+    return conversation
+
+
+def hide(owner_id: access.OwnerId, conversation_id: UUID) -> None:
+    """Hide the conversation and cancel its session. A worker purges it once that has ended."""
+    with db.transaction():
+        conversation = access.conversation(owner_id, conversation_id, lock=True)
+        conversation.hidden, conversation.client_key, conversation.updated_at = True, "", timezone.now()
+        conversation.save(update_fields=["hidden", "client_key", "updated_at"])
+        for session_id in conversation.sessions.filter(LIVE).values_list("id", flat=True):
+            decisions.cancel(session_id)

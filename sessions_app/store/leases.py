@@ -1,0 +1,122 @@
+"""Who may write a session's log.
+
+A worker's row is its lease on all its sessions. Every commit locks that row, and the sessions of
+a silent worker are freed only by deleting it, so one check a commit fences them all.
+"""
+
+from collections.abc import Collection
+from datetime import timedelta
+from typing import NamedTuple
+from uuid import UUID
+
+from django.db import connection
+from django.db.models import F, Q
+from django.db.models.functions import Now
+
+from ..conf import config
+from ..models import Session, Worker
+from ..protocol.phases import Phase, Trigger, advance
+from . import db, log
+from .progress import Progress
+
+_FENCE = f"SELECT 1 FROM {Worker._meta.db_table} WHERE id = %s" + ("" if db.SQLITE else " FOR KEY SHARE")
+
+
+class LeaseLost(Exception):
+    """The session is no longer this worker's to write."""
+
+
+class Claim(NamedTuple):
+    session: Session
+    progress: Progress
+    interrupted: bool  # an earlier producer left it in the middle of its work
+
+
+class Pending(NamedTuple):
+    id: UUID
+    phase: str
+    worker_id: UUID | None
+
+
+def register(worker_id: UUID, name: str) -> None:
+    Worker.objects.get_or_create(id=worker_id, defaults={"name": name})
+
+
+def renew(worker_id: UUID, draining: bool) -> bool:
+    return bool(Worker.objects.filter(id=worker_id).update(heartbeat_at=Now(), draining=draining))
+
+
+def fence(worker_id: UUID) -> None:
+    """Refuse the current transaction unless the lease holds until its commit."""
+    with connection.cursor() as cursor:
+        cursor.execute(_FENCE, [worker_id.hex])
+        if not cursor.fetchone():
+            raise LeaseLost
+
+
+def reap() -> int:
+    """Free the sessions of workers that have been silent for a lease, by the database's clock."""
+    silent = Worker.objects.filter(heartbeat_at__lt=Now() - timedelta(seconds=config().lease_seconds))
+    if not silent.exists():
+        return 0
+    with db.transaction():
+        dead = list(silent.select_for_update(skip_locked=True).values_list("id", flat=True))
+        freed = _free(Q(worker__in=dead), crashed=True)
+        Worker.objects.filter(id__in=dead).delete()
+    return freed
+
+
+def retire(worker_id: UUID) -> None:
+    """Give up the lease on purpose, which counts as no crash."""
+    with db.transaction():
+        worker = Worker.objects.select_for_update().filter(id=worker_id).first()
+        _free(Q(worker=worker_id), crashed=False)
+        if worker:
+            worker.delete()
+
+
+def held(worker_id: UUID) -> list[UUID]:
+    return list(Session.objects.filter(worker=worker_id).values_list("id", flat=True))
+
+
+def drop(worker_id: UUID, session_ids: Collection[UUID]) -> None:
+    """Free sessions that the worker holds without a producer."""
+    _free(Q(worker=worker_id, id__in=session_ids), crashed=True)
+
+
+def _free(sessions: Q, crashed: bool) -> int:
+    return Session.objects.filter(sessions).update(
+        worker=None, pending=True, crashes=F("crashes") + int(crashed)
+    )
+
+
+def pending(worker_id: UUID) -> list[Pending]:
+    rows = Session.objects.filter(pending=True).order_by("created_at").values_list("id", "phase", "worker_id")
+    return [Pending(*row) for row in rows if row[2] in (None, worker_id)]
+
+
+def others_accept_work(worker_id: UUID) -> bool:
+    return Worker.objects.filter(draining=False).exclude(id=worker_id).exists()
+
+
+def claim(worker_id: UUID, session_ids: Collection[UUID]) -> list[Session]:
+    """Take those of the sessions that are still free. Each comes back with its phase from before."""
+    with db.transaction():
+        fence(worker_id)
+        free = Session.objects.filter(id__in=session_ids, pending=True, worker=None)
+        sessions = list(free.select_for_update(skip_locked=True))
+        for phase in {session.phase for session in sessions}:
+            Session.objects.filter(id__in=[each.id for each in sessions if each.phase == phase]).update(
+                worker=worker_id,
+                epoch=F("epoch") + 1,
+                pending=False,
+                phase=advance(Phase(phase), Trigger.WORK),
+            )
+    return sessions
+
+
+def resume(session: Session, worker_id: UUID) -> Claim:
+    """Read back the log of a session that `claim` returned."""
+    interrupted = session.phase == Phase.STREAMING and session.epoch > 0
+    session.worker_id, session.epoch = worker_id, session.epoch + 1
+    return Claim(session, Progress(log.entries(session.id)), interrupted)

@@ -1,0 +1,77 @@
+"""Each caller's limits, counted in the database so that they hold across workers. Guests share one set."""
+
+import math
+from collections.abc import Collection
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from django.db.models import F, Sum
+from django.utils import timezone
+
+from ..conf import config
+from ..errors import Refusal
+from ..models import LIVE, OpenStream, Session, UsageRecord
+from ..protocol.phases import Phase
+from . import db
+from .access import OwnerId
+
+
+def lock_name(owner_id: OwnerId, limit: str) -> str:
+    return f"unbroken {limit} {owner_id}"
+
+
+def check_start(owner_id: OwnerId) -> None:
+    """Call this under the caller's lock, in the transaction that stores the session."""
+    limits, now = config(), timezone.now()
+    if limits.max_active_per_user or limits.max_starts_per_minute:
+        _check_sessions(owner_id, now)
+    budgets = [limits.max_tokens_per_day, limits.max_guest_tokens_per_day if owner_id is None else 0]
+    if budget := min(filter(None, budgets), default=0):
+        _check_tokens(owner_id, budget, now)
+
+
+def _check_sessions(owner_id: OwnerId, now: datetime) -> None:
+    live = list(Session.objects.filter(LIVE, owner=owner_id).values_list("id", "phase", "created_at"))
+    most_active, most_starts = config().max_active_per_user, config().max_starts_per_minute
+    if most_active and sum(phase != Phase.WAITING for _, phase, _ in live) >= most_active:
+        message = f"You have too many answers running (the limit is {most_active}). Wait for one, or stop it."
+        raise Refusal(429, "too_many_active", message, retry_after=2)
+    if not most_starts:
+        return
+    since = now - timedelta(minutes=1)
+    # Usage records, because deleting a conversation must not reset the count.
+    ended = UsageRecord.objects.filter(owner=owner_id, started_at__gt=since)
+    starts = {session_id: at for session_id, _, at in live if at > since}
+    starts.update(ended.values_list("session_id", "started_at"))
+    if len(starts) >= most_starts:
+        wait = math.ceil((sorted(starts.values())[-most_starts] - since).total_seconds())
+        message = f"You are sending too fast (the limit is {most_starts} a minute). Try again in {wait} s."
+        raise Refusal(429, "too_many_starts", message, retry_after=wait)
+
+
+def _check_tokens(owner_id: OwnerId, budget: int, now: datetime) -> None:
+    midnight = now.replace(hour=0, minute=0, second=0, microsecond=0)
+    today = UsageRecord.objects.filter(owner=owner_id, started_at__gte=midnight)
+    if today.aggregate(used=Sum(F("input_tokens") + F("output_tokens"), default=0))["used"] >= budget:
+        wait = math.ceil((midnight + timedelta(days=1) - now).total_seconds())
+        message = (
+            f"Today's allowance of {budget:,} tokens is used up. It renews in {math.ceil(wait / 3600)} h."
+        )
+        raise Refusal(429, "token_budget", message, retry_after=wait)
+
+
+def open_stream(stream_id: UUID, worker_id: UUID, owner_id: OwnerId, closed: Collection[UUID]) -> None:
+    most = config().max_streams_per_user
+    with db.transaction(lock_name(owner_id, "streams")):
+        close_streams(closed)
+        allowed = OpenStream.objects.filter(owner=owner_id).count() < most
+        if allowed:
+            OpenStream.objects.create(id=stream_id, worker_id=worker_id, owner_id=owner_id)
+    if not allowed:
+        message = f"You have too many answers open (the limit is {most}). Close a tab."
+        raise Refusal(429, "too_many_streams", message, retry_after=2)
+
+
+def close_streams(stream_ids: Collection[UUID]) -> None:
+    if stream_ids:
+        OpenStream.objects.filter(id__in=stream_ids).delete()
