@@ -1,0 +1,1 @@
+"""The bundled project. Installed, it is `sessions_app.config`, so it names itself by `__package__`."""

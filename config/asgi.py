@@ -1,0 +1,7 @@
+import os
+
+from sessions_app.asgi import get_asgi_application
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", f"{__package__}.settings")
+
+application = get_asgi_application()

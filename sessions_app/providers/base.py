@@ -1,0 +1,64 @@
+"""What a provider is: a translator. Tools, history, timeouts and retries are done above it."""
+
+from collections.abc import AsyncGenerator, Callable, Sequence
+from typing import Any, Protocol
+
+import msgspec
+
+from ..protocol.events import Delta, FinishReason, Usage
+from ..protocol.transcript import Turn
+from ..tools import Tool
+
+
+class ModelRequest(msgspec.Struct):
+    turns: list[Turn]  # the last is the current one, with its steps so far
+    tools: Sequence[Tool]
+    # Seconds to leave the socket unread after each read: a busy worker takes tokens in batches.
+    pace: Callable[[], float] = float
+
+
+class ToolCall(msgspec.Struct):
+    """A whole call, as the model wrote it."""
+
+    name: str
+    arguments: str
+    provider_id: str = ""
+    extra: Any = None
+
+
+class Finish(msgspec.Struct):
+    reason: FinishReason
+    extra: Any = None  # comes back as the step's `extra` in later requests
+
+
+class Working(msgspec.Struct):
+    """Progress with nothing to show yet, such as part of a call's arguments."""
+
+
+Output = Delta | ToolCall | Usage | Working | Finish
+
+
+class ProviderError(Exception):
+    """The message is shown to the user, so it must hold no key."""
+
+    def __init__(
+        self,
+        message: str,
+        code: str = "model_error",
+        retryable: bool = False,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.code = code
+        self.retryable = retryable
+        self.retry_after = retry_after
+
+
+class Provider(Protocol):
+    """Built once a worker from a `conf.Model`."""
+
+    def stream(self, request: ModelRequest) -> AsyncGenerator[Output]:
+        """Yield one reply, with a `Finish` if it is whole. Closing the generator closes the request."""
+
+    async def close(self) -> None: ...

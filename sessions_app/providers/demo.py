@@ -1,0 +1,74 @@
+"""A scripted model that needs no key or network."""
+
+import asyncio
+import json
+import re
+from collections.abc import AsyncGenerator
+from importlib.resources import files
+
+from ..conf import Model
+from ..protocol.events import TextDelta
+from .base import Finish, ModelRequest, Output, ProviderError, ToolCall
+
+WORDS = {
+    "en": {
+        "failing": "Let me work that out. The first thing to know is",
+        "failure": "The demo model failed on purpose.",
+        "asking": "I can send the report, but that needs your approval.",
+        "ok": "Done. The report is on its way.",
+        "not ok": "Understood. I have not sent the report.",
+        "checking": "Let me check the weather in Shanghai for you.",
+        "city": "Shanghai",
+        "weather": "It is **18°C and cloudy** in Shanghai: a good day for a walk, with a light jacket.",
+    },
+    "zh": {
+        "failing": "让我想一想。首先需要知道的是",
+        "failure": "演示模型故意失败了。",
+        "asking": "我可以发送这份报告，但需要你的批准。",
+        "ok": "好了，报告已经发出。",
+        "not ok": "明白，我没有发送报告。",
+        "checking": "好的，我来帮你查一下上海的天气。",
+        "city": "上海",
+        "weather": "上海现在 **18°C，多云**，适合出门散步，建议带一件薄外套。",
+    },
+}
+SECONDS_A_SENTENCE = 1.2
+SECONDS_WHEN_LONG = 30
+
+
+class Demo:
+    def __init__(self, model: Model) -> None:
+        pass
+
+    async def stream(self, request: ModelRequest) -> AsyncGenerator[Output]:
+        turn = request.turns[-1]
+        prompt = turn.prompt.lower()
+        language = "zh" if re.search("[\u4e00-\u9fff]", prompt) else "en"
+        words = WORDS[language]
+        seconds, call, fails = SECONDS_A_SENTENCE, None, "fail" in prompt or "失败" in prompt
+        if fails:
+            text = words["failing"]
+        elif turn.steps:
+            answered = turn.steps[-1].calls[0]
+            verdict = "ok" if answered.status == "ok" else "not ok"
+            text = words["weather" if answered.name == "get_weather" else verdict]
+        elif "approve" in prompt:
+            text, call = words["asking"], ToolCall("send_report", json.dumps({"to": "team@example.com"}))
+        elif "long" in prompt:
+            text = files(__package__).joinpath(f"demo_long.{language}.md").read_text("utf-8")
+            seconds = SECONDS_WHEN_LONG
+        else:
+            text, call = words["checking"], ToolCall("get_weather", json.dumps({"city": words["city"]}))
+
+        tokens = re.findall(r"\s*[!-~]{1,8}|\s*\S{1,2}|\s+", text)
+        for token in tokens:
+            yield TextDelta(token)
+            await asyncio.sleep(seconds / len(tokens))
+        if fails:
+            raise ProviderError(words["failure"], "demo_failure")
+        if call:
+            yield call
+        yield Finish("stop")
+
+    async def close(self) -> None:
+        pass

@@ -1,0 +1,1 @@
+"""What runs on a worker's event loop: producers, readers and the upkeep around them."""

@@ -1,0 +1,78 @@
+"""Hints say "look at the database now". They may be lost: a poll finds the same rows a little later."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any, Literal
+
+from channels.layers import get_channel_layer
+
+from .tasks import forever, spawn
+
+logger = logging.getLogger(__name__)
+
+LAYER = "unbroken"  # its alias in CHANNEL_LAYERS, and its group
+SEND_SECONDS = 2
+
+# What changed, and so what the ids are: sessions with new events, sessions with a cancel or a
+# decision or in need of a worker, owners with a changed conversation, and deleted conversations.
+Topic = Literal["log", "pending", "owner", "deleted"]
+
+
+class Hints:
+    def __init__(self) -> None:
+        self._listeners: dict[str, list[Callable[[Iterable[str]], None]]] = defaultdict(list)
+        self._layer: Any = get_channel_layer(LAYER)
+        self._channel = ""
+        self._outbox: dict[str, set[str]] = defaultdict(set)
+        self._to_send = asyncio.Event()
+
+    def start(self) -> list[asyncio.Task[None]]:
+        if not self._layer:
+            return []
+        return [spawn(forever(self._send), "send hints"), spawn(forever(self._receive), "receive hints")]
+
+    def listen(self, topic: Topic, listener: Callable[[Iterable[str]], None]) -> None:
+        self._listeners[topic].append(listener)
+
+    def tell(self, topic: Topic, *ids: object) -> None:
+        """Tell this worker and the others."""
+        self._deliver(topic, [str(each) for each in ids])
+        self.tell_others(topic, ids)
+
+    def tell_others(self, topic: Topic, ids: Iterable[object]) -> None:
+        if self._layer:
+            self._outbox[topic].update(map(str, ids))
+            self._to_send.set()
+
+    def _deliver(self, topic: str, ids: list[str]) -> None:
+        for listener in self._listeners[topic]:
+            listener(ids)
+
+    async def _send(self) -> None:
+        await self._to_send.wait()
+        self._to_send.clear()
+        hints = {topic: list(ids) for topic, ids in self._outbox.items()}
+        self._outbox.clear()
+        try:
+            async with asyncio.timeout(SEND_SECONDS):
+                await self._layer.group_send(LAYER, {"type": "hints", "from": self._channel, "hints": hints})
+        except Exception as error:
+            await self._back_off(error)
+
+    async def _receive(self) -> None:
+        try:
+            self._channel = await self._layer.new_channel()
+            await self._layer.group_add(LAYER, self._channel)
+            while True:
+                message = await self._layer.receive(self._channel)
+                if message["from"] != self._channel:
+                    for topic, ids in message["hints"].items():
+                        self._deliver(topic, ids)
+        except Exception as error:
+            await self._back_off(error)
+
+    async def _back_off(self, error: Exception) -> None:
+        logger.warning("The channel layer is unavailable (%s); polling goes on.", type(error).__name__)
+        await asyncio.sleep(1)

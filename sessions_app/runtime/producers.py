@@ -1,0 +1,158 @@
+"""The sessions that this worker holds: starting their producers, and claiming more."""
+
+import asyncio
+import contextlib
+import logging
+from uuid import UUID
+
+from ..conf import config
+from ..protocol.events import Cancelled
+from ..protocol.phases import Phase
+from ..providers import Providers
+from ..signals import session_ended
+from ..store import db, leases
+from ..store.commit import Append
+from ..store.leases import Claim, LeaseLost, Pending
+from ..store.log import snapshot
+from ..store.writer import Log, Writer
+from ..tools import Toolboxes
+from .follow import Tails
+from .hints import Hints
+from .lease import Lease
+from .producer import Producer
+from .tasks import spawn
+from .timing import nap
+from .tool_loop import Services
+
+logger = logging.getLogger(__name__)
+
+BUSY_POLL_SECONDS = 0.25
+IDLE_POLL_SECONDS = 1
+CLAIMS_AT_ONCE = 50
+
+# A token costs little and a wake-up much, so a busy worker reads each model's socket less often.
+READS_A_SECOND = 7000
+SHORTEST_PACE, LONGEST_PACE = 0.005, 0.14
+COMMITS_A_PACE = 8
+
+
+class Producers:
+    def __init__(self, lease: Lease, tails: Tails, hints: Hints) -> None:
+        self.writer = Writer(self._committed, self._refused, lambda: self.pace() / COMMITS_A_PACE)
+        self.services = Services(lease, Providers(), Toolboxes(), self.pace)
+        self.starting: set[UUID] = set()  # being stored, with this worker as their holder
+        self.look_now = asyncio.Event()
+        self.claiming = True
+        self._lease = lease
+        self._tails = tails
+        self._hints = hints
+        self._running: dict[UUID, tuple[Producer, asyncio.Task[None]]] = {}
+        self._claims = asyncio.Lock()  # so that a session being claimed is not taken for an orphan
+
+    def __len__(self) -> int:
+        return len(self._running) + len(self.starting)
+
+    @property
+    def room(self) -> float:
+        return (config().max_active_per_worker or float("inf")) - len(self)
+
+    def pace(self) -> float:
+        pace = len(self._running) / READS_A_SECOND
+        return min(pace, LONGEST_PACE) if pace >= SHORTEST_PACE else 0
+
+    def start(self, claim: Claim) -> None:
+        session = claim.session
+        producer = Producer(claim, Log(self.writer, session, claim.progress), self.services)
+        tail = self._tails.begin_producing(session.id, claim.progress.last_record)
+        task = spawn(self._produce(producer), f"session {session.id}")
+        self._running[session.id] = producer, task
+
+        def forget(_: object) -> None:
+            del self._running[session.id]
+            self._tails.end_producing(tail)
+            if producer.log.progress.fold.phase is Phase.WAITING:
+                self.look_now.set()  # a cancel or a decision may have crossed its last commit
+
+        task.add_done_callback(forget)
+
+    async def _produce(self, producer: Producer) -> None:
+        with contextlib.suppress(LeaseLost):
+            await producer.run()
+            session, answer = producer.log.session, producer.log.progress.fold.answer
+            if session.ended_at:
+                logger.info(
+                    "session=%s %s %s", session.id, answer.phase, answer.error.code if answer.error else ""
+                )
+                if session_ended.has_listeners():
+                    spawn(
+                        session_ended.asend_robust(type(session), snapshot=snapshot(session)), "session_ended"
+                    )
+
+    def abandon_all(self) -> None:
+        for producer, _ in self._running.values():
+            self._refused(producer.log)
+
+    async def hand_over_all(self) -> None:
+        self.claiming = False
+        async with self._claims:
+            for producer, _ in self._running.values():
+                producer.stop(None)
+        if self._running:
+            await asyncio.wait([task for _, task in self._running.values()])
+
+    async def look_for_work(self) -> None:
+        await self._lease.registered.wait()
+        async with self._claims:
+            free = []
+            for row in await db.read(leases.pending, self._lease.id):
+                if row.id not in self._running:
+                    free += [] if row.worker_id else [row]
+                elif row.phase == Phase.CANCELLING:
+                    self._running[row.id][0].stop(Cancelled())
+                else:
+                    self._running[row.id][0].decided.set()
+            await self._claim(await self._claimable(free))
+        await nap(self.look_now, BUSY_POLL_SECONDS if self._running else IDLE_POLL_SECONDS)
+
+    async def drop_orphans(self) -> None:
+        """Free what this worker holds without a producer: a commit of unknown outcome can leave such."""
+        await asyncio.sleep(config().lease_seconds / 2)
+        async with self._claims:
+            busy_before = self._running.keys() | self.starting
+            held = await db.read(leases.held, self._lease.id)
+            if self.claiming and (orphans := set(held) - busy_before - self._running.keys() - self.starting):
+                await db.write(leases.drop, self._lease.id, orphans)
+                self.look_now.set()
+
+    async def _claimable(self, free: list[Pending]) -> list[UUID]:
+        if not free or not self.claiming:
+            return []
+        # Ending a cancelled session takes no room, so Stop works on a full or draining worker.
+        cancelling = [row.id for row in free if row.phase == Phase.CANCELLING]
+        rest = [row for row in free if row.phase != Phase.CANCELLING]
+        if self._lease.draining:
+            alone = not await db.read(leases.others_accept_work, self._lease.id)
+            rest = [row for row in rest if alone and row.phase == Phase.WAITING]
+        room = int(max(0, min(self.room, CLAIMS_AT_ONCE)))
+        return cancelling[:CLAIMS_AT_ONCE] + [row.id for row in rest[:room]]
+
+    async def _claim(self, session_ids: list[UUID]) -> None:
+        if not session_ids:
+            return
+        lease_id = self._lease.id
+        with contextlib.suppress(LeaseLost):
+            for session in await db.write(leases.claim, lease_id, session_ids):
+                self.start(await db.read_patiently(leases.resume, session, lease_id))
+                self.look_now.set()  # there may be more
+
+    def _committed(self, appends: list[Append]) -> None:
+        for session, entries, closing in appends:
+            self._tails.publish(session.id, [entry.record for entry in entries])
+            if closing:
+                self._hints.tell("owner", session.owner_id)
+        self._hints.tell_others("log", (append.session.id for append in appends))
+
+    def _refused(self, log: Log) -> None:
+        log.refused = True
+        if (running := self._running.get(log.session.id)) and running[0].log is log:
+            running[1].cancel()

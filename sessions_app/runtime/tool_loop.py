@@ -1,0 +1,80 @@
+"""The work of an answer: ask the model, record what it says, run its tools, and repeat."""
+
+import asyncio
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ..conf import Model, config
+from ..protocol.events import Done, Note, Usage
+from ..protocol.phases import Phase
+from ..protocol.transcript import turn_of
+from ..providers import Providers
+from ..providers.base import ModelRequest, ProviderError
+from ..store import db
+from ..store.log import history
+from ..store.writer import Log
+from ..tools import Toolboxes
+from .calls import Calls
+from .lease import Lease
+from .step import ModelStep, Reply
+
+
+class Services(NamedTuple):
+    """What a worker lends to each of its producers."""
+
+    lease: Lease
+    providers: Providers
+    toolboxes: Toolboxes
+    pace: Callable[[], float]
+
+
+class ToolLoop:
+    def __init__(
+        self, log: Log, services: Services, decided: asyncio.Event, on_stall: Callable[[], None]
+    ) -> None:
+        self._log = log
+        self._services = services
+        self._decided = decided
+        self._on_stall = on_stall
+        self._step: ModelStep | None = None  # the one whose usage is not yet in the log
+        self.last_note: Note | None = None  # to be stored with `done`
+
+    @property
+    def usage(self) -> Usage | None:
+        steps = [note.step_usage for note in self._log.progress.notes.values()]
+        known = [usage for usage in (*steps, self._step and self._step.usage) if usage]
+        return sum(known[1:], known[0]) if known else None
+
+    async def run(self, model: Model, taken_over: bool) -> Done | None:
+        """Return the answer's ending, or None if it has to wait for approvals."""
+        log, services, session = self._log, self._services, self._log.session
+        tools = await services.toolboxes.for_model(model, guest=session.owner_id is None)
+        calls = Calls(log, tools, services.lease, self._decided)
+        if taken_over:
+            calls.interrupt_unrepeatable()
+        earlier = await db.read_patiently(history, session) if session.parent_id else []
+        while True:
+            await calls.settle()
+            if log.progress.fold.phase is Phase.WAITING:
+                return None
+            await log.committed()
+            await services.lease.until_fresh()
+            turn = turn_of(session.prompt, log.progress.fold.answer, log.progress.notes)
+            request = ModelRequest([*earlier, turn], list(tools.values()), services.pace)
+            self._step = ModelStep(services.providers.for_model(model), request, log)
+            reply = await self._step.run(self._on_stall)
+            if not reply.calls:
+                return self._done(reply)
+            if len(turn.steps) >= (limit := config().max_tool_rounds):
+                raise ProviderError(
+                    f"The model kept calling tools past the limit of {limit} rounds.", "tool_rounds"
+                )
+            calls.begin(reply, self._step.usage)
+            self._step = None
+
+    def _done(self, reply: Reply) -> Done:
+        if not self._log.settled().fold.answer.text.strip():
+            raise ProviderError("The model ended without any text.", "empty_answer")
+        if reply.finish.extra is not None:
+            self.last_note = Note(ends_step=True, step_extra=reply.finish.extra)
+        return Done(reply.finish.reason)

@@ -1,0 +1,143 @@
+"""The worker: one a process, on the server's event loop. Every interface acts through it."""
+
+import asyncio
+import contextlib
+import logging
+from time import monotonic
+from uuid import UUID
+
+from django.db import IntegrityError
+
+from ..errors import Busy, Refusal, Unavailable
+from ..models import Session
+from ..protocol.phases import Phase
+from ..store import db, decisions, leases
+from ..store.create import Created, Holder, NewSession, create
+from .follow import Tails
+from .hints import Hints
+from .housekeeping import Housekeeping
+from .lease import Lease
+from .producers import Producers
+from .streams import Streams
+from .tasks import forever, spawn
+
+logger = logging.getLogger(__name__)
+
+PREDECESSOR_SECONDS = 4  # enough for another worker's poll and a synchronous tool's grace
+HANDOVER_SECONDS = 5
+CHECK_SECONDS = 0.03
+
+_workers: dict[asyncio.AbstractEventLoop, "Worker"] = {}
+
+
+def current() -> "Worker":
+    """The worker of the running loop, started if need be."""
+    loop = asyncio.get_running_loop()
+    if loop not in _workers:
+        _workers[loop] = Worker(loop)
+    return _workers[loop]
+
+
+def running() -> list["Worker"]:
+    """This process's workers, for code that must not start one."""
+    return list(_workers.values())
+
+
+class Worker:
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.loop = loop
+        self.hints = Hints()
+        self.tails = Tails()
+        self.lease = Lease(
+            on_lost=lambda: self.producers.abandon_all(), on_freed=lambda: self.hints.tell("pending")
+        )
+        self.producers: Producers = Producers(self.lease, self.tails, self.hints)
+        self.streams = Streams(self.lease)
+        self.hints.listen("log", self.tails.hint)
+        self.hints.listen("pending", lambda _: self.producers.look_now.set())
+        self._hurry = False
+        upkeep = [
+            self.producers.writer.run,
+            self.producers.look_for_work,
+            self.producers.drop_orphans,
+            self.streams.forget_closed,
+            Housekeeping(self.hints).tidy,
+        ]
+        self._heartbeat = spawn(forever(self.lease.beat), "heartbeat")
+        self._tasks = [spawn(forever(work), work.__name__) for work in upkeep] + self.hints.start()
+
+    async def ready(self) -> None:
+        """Raise `Unavailable` unless this worker can take a new session."""
+        if self.lease.draining:
+            raise Unavailable("This server is shutting down. Try again.", "draining")
+        if not self.lease.registered.is_set():
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self.lease.registered.wait(), db.QUEUE_SECONDS)
+        if not self.lease.fresh:
+            raise Unavailable
+
+    async def create(self, new: NewSession) -> Session:
+        await self.ready()
+        if self.producers.room <= 0:
+            raise Unavailable("The server is at its capacity. Try again shortly.", "overloaded")
+        self.producers.starting.add(new.id)
+        # In a task of its own: a caller that disconnects must not leave a stored session unstarted.
+        outcome = await asyncio.shield(spawn(self._create(new), "create a session"))
+        if isinstance(outcome, Refusal):
+            raise outcome
+        return outcome
+
+    async def _create(self, new: NewSession) -> Session | Refusal:
+        deadline = monotonic() + PREDECESSOR_SECONDS
+        try:
+            while not isinstance(
+                outcome := await db.write(create, new, Holder(self.lease.id, self.lease.name)), Created
+            ):
+                if monotonic() > deadline:
+                    return Busy()
+                self.hints.tell("pending", outcome.session_id)
+                await asyncio.sleep(CHECK_SECONDS)
+        except IntegrityError:  # the lease has just been lost
+            return Unavailable()
+        except Refusal as refusal:
+            return refusal
+        finally:
+            self.producers.starting.discard(new.id)
+        if outcome.claim:
+            self.producers.start(outcome.claim)
+            self.hints.tell("owner", new.owner_id)
+        return outcome.session
+
+    async def cancel(self, session_id: UUID) -> Phase:
+        phase = await db.write(decisions.cancel, session_id)
+        self.hints.tell("pending", session_id)
+        return phase
+
+    async def decide(self, session_id: UUID, call_id: str, approved: bool, reason: str = "") -> None:
+        await db.write(decisions.decide, session_id, call_id, approved, reason)
+        self.hints.tell("pending", session_id)
+
+    def hurry(self) -> None:
+        """Cut a drain short."""
+        self._hurry = True
+
+    async def shut_down(self, drain_seconds: float) -> None:
+        """Refuse new sessions, give the running ones time to end, and hand the rest over."""
+        self.lease.draining = True
+        deadline = monotonic() + drain_seconds
+        while len(self.producers) and monotonic() < deadline and not self._hurry:
+            await asyncio.sleep(CHECK_SECONDS)
+        try:
+            async with asyncio.timeout(HANDOVER_SECONDS):
+                await self.producers.hand_over_all()
+                self._heartbeat.cancel()
+                await db.write_log(leases.retire, self.lease.id)
+                self.hints.tell_others("pending", [self.lease.id])
+                await asyncio.sleep(CHECK_SECONDS)  # for that hint and the last frames to leave
+                await self.producers.services.providers.close()
+                await self.producers.services.toolboxes.close()
+        except (TimeoutError, Unavailable):
+            logger.warning("Could not hand over in time; the lease will run out instead.")
+        self.producers.abandon_all()
+        for task in (self._heartbeat, *self._tasks):
+            task.cancel()

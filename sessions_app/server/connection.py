@@ -1,0 +1,63 @@
+"""One HTTP request under Daphne, with what Daphne lacks: a body limit and back-pressure."""
+
+import asyncio
+from typing import Any
+
+from daphne.http_protocol import WebRequest
+
+from ..conf import config
+from ..errors import TooLarge
+from ..web.endpoint import refusal_reply
+
+LINGER_SECONDS = 2
+
+
+class Request(WebRequest):  # type: ignore[misc]
+    _received = 0
+    _refused = False
+    writable: asyncio.Event | None = None  # set while the reader is behind, to wait on
+
+    def gotLength(self, length: int | None) -> None:
+        self._check_size(length or 0)
+        super().gotLength(0 if self._refused else length)
+
+    def handleContentChunk(self, data: bytes) -> None:
+        self._received += len(data)
+        self._check_size(self._received)
+        if not self._refused:
+            super().handleContentChunk(data)
+
+    def requestReceived(self, *args: Any) -> None:
+        if self._refused:
+            self.channel.transport.loseConnection()
+        else:
+            self.registerProducer(self, streaming=True)
+            super().requestReceived(*args)
+
+    def _check_size(self, size: int) -> None:
+        limit = config().max_body_bytes
+        if size <= limit or self._refused:
+            return
+        self._refused = True
+        body = refusal_reply(TooLarge(limit)).content
+        self.requestHeaders.removeHeader(b"Expect")
+        self.channel.transport.write(
+            b"HTTP/1.1 413 Content Too Large\r\nContent-Type: application/json\r\nConnection: close\r\n"
+            b"Content-Length: %d\r\n\r\n%b" % (len(body), body)
+        )
+        # The rest is read and dropped for a moment: closing at once would reset the reply away.
+        asyncio.get_running_loop().call_later(LINGER_SECONDS, self.channel.transport.abortConnection)
+
+    def finish(self) -> None:
+        self.unregisterProducer()
+        super().finish()
+
+    def pauseProducing(self) -> None:
+        self.writable = self.writable or asyncio.Event()
+
+    def resumeProducing(self) -> None:
+        if self.writable:
+            self.writable.set()
+            self.writable = None
+
+    stopProducing = resumeProducing

@@ -1,0 +1,20 @@
+from django.urls import path
+
+from .web import conversations, health, metrics, openapi, sessions
+from .web.dialects import urls as dialects
+from .web.pages import urls as pages
+
+app_name = "unbroken"
+
+urlpatterns = [
+    path("sessions", sessions.sessions_view, name="sessions"),
+    path("sessions/<session_id>/stream", sessions.stream_view, name="stream"),
+    path("sessions/<session_id>", sessions.session_view, name="session"),
+    path("sessions/<session_id>/approvals/<call_id>", sessions.approval_view, name="approval"),
+    path("healthz", health.healthz, name="healthz"),
+    *conversations.urlpatterns,
+    *dialects.urlpatterns,
+    *metrics.urlpatterns,
+    *openapi.urlpatterns,
+    *pages.urlpatterns,
+]

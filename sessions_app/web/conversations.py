@@ -1,0 +1,75 @@
+"""The endpoints that list, read, rename and delete conversations."""
+
+from typing import Any
+from uuid import UUID
+
+import msgspec
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.urls import path
+
+from ..models import Conversation
+from ..runtime import worker
+from ..store import access, conversations, db, log
+from .callers import Caller, guest_conversations
+from .endpoint import endpoint, json_body, json_reply
+
+
+class _Rename(msgspec.Struct):
+    title: str
+
+
+def listed_for(request: HttpRequest, caller: Caller) -> QuerySet[Conversation]:
+    own = access.conversations(caller.owner_id)
+    return own if caller.user else own.filter(id__in=guest_conversations(request))
+
+
+def summary(conversation: Conversation) -> dict[str, Any]:
+    return {
+        "id": str(conversation.id),
+        "title": conversation.title,
+        "createdAt": conversation.created_at.isoformat(),
+        "updatedAt": conversation.updated_at.isoformat(),
+    }
+
+
+def whole(caller: Caller, conversation_id: UUID) -> dict[str, Any]:
+    conversation = access.conversation(caller.owner_id, conversation_id)
+    sessions = conversation.sessions.defer("text", "notes").order_by("number")
+    return {**summary(conversation), "sessions": [log.snapshot(session) for session in sessions]}
+
+
+async def list_page(request: HttpRequest, caller: Caller) -> HttpResponse:
+    query, before = request.GET.get("q", ""), request.GET.get("before", "")
+    page = await db.read(lambda: conversations.page(listed_for(request, caller), query, before))
+    return json_reply({"conversations": [summary(each) for each in page.conversations], "next": page.next})
+
+
+async def read(request: HttpRequest, caller: Caller, conversation_id: str) -> HttpResponse:
+    return json_reply(await db.read(whole, caller, access.parse_id(conversation_id, "conversation")))
+
+
+async def rename(request: HttpRequest, caller: Caller, conversation_id: str) -> HttpResponse:
+    parsed = access.parse_id(conversation_id, "conversation")
+    renamed = await db.write(conversations.rename, caller.owner_id, parsed, json_body(request, _Rename).title)
+    worker.current().hints.tell("owner", caller.owner_id)
+    return json_reply(summary(renamed))
+
+
+async def delete(request: HttpRequest, caller: Caller, conversation_id: str) -> HttpResponse:
+    await db.write(conversations.hide, caller.owner_id, access.parse_id(conversation_id, "conversation"))
+    hints = worker.current().hints
+    hints.tell("owner", caller.owner_id)
+    hints.tell("pending", conversation_id)
+    hints.tell("deleted", conversation_id)
+    return HttpResponse(status=204)
+
+
+urlpatterns = [
+    path("conversations", endpoint(GET=list_page), name="conversations"),
+    path(
+        "conversations/<conversation_id>",
+        endpoint(GET=read, PATCH=rename, DELETE=delete),
+        name="conversation",
+    ),
+]

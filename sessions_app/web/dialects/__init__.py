@@ -1,0 +1,1 @@
+"""The protocols of other front ends, each a thin encoder over a log."""

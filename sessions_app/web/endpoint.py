@@ -1,0 +1,121 @@
+"""What all JSON and streaming endpoints share: the caller, refusals as JSON, and CORS."""
+
+import contextlib
+import json
+from collections.abc import AsyncGenerator, Callable, Coroutine
+from typing import Any, TypeVar
+
+import msgspec
+from django.contrib.auth.decorators import login_not_required
+from django.db.transaction import non_atomic_requests
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.utils.cache import patch_vary_headers
+
+from ..conf import config
+from ..errors import BadRequest, Refusal
+from ..protocol.text import clean, clean_json
+from ..runtime import worker
+from .callers import Caller, identify
+
+# The key in an ASGI scope of an AsyncExitStack that unwinds when the request ends, however it ends.
+CLEANUP = "unbroken.cleanup"
+NOT_SET_UP = (
+    "Unbroken needs an ASGI server, not WSGI, and 'from sessions_app.asgi import get_asgi_application'"
+    " in asgi.py."
+)
+
+Body = TypeVar("Body")
+View = Callable[..., Coroutine[Any, Any, HttpResponseBase]]
+
+
+def endpoint(**by_method: View) -> View:
+    """One view from a handler for each method, called as `handler(request, caller, **path_arguments)`."""
+
+    async def view(request: HttpRequest, **path_arguments: str) -> HttpResponseBase:
+        try:
+            require_asgi(request)
+            if handler := by_method.get(request.method or ""):
+                response = await handler(request, await identify(request), **path_arguments)
+            else:
+                response = _methods_reply(request, ", ".join(by_method))
+        except Refusal as refusal:
+            response = refusal_reply(refusal)
+        _allow_origin(request, response)
+        return response
+
+    # `identify` checks the sign-in and CSRF, and answers in JSON.
+    vars(view).update(csrf_exempt=True, is_endpoint=True)
+    return non_atomic_requests(login_not_required(view))
+
+
+def require_asgi(request: HttpRequest) -> None:
+    if CLEANUP not in getattr(request, "scope", ()):
+        raise Refusal(500, "not_set_up", NOT_SET_UP)
+
+
+def _methods_reply(request: HttpRequest, methods: str) -> HttpResponse:
+    if request.method != "OPTIONS":
+        response = refusal_reply(Refusal(405, "method_not_allowed", f"This address takes only {methods}."))
+    else:
+        response = HttpResponse(status=204)
+        response["Access-Control-Allow-Methods"] = methods
+        response["Access-Control-Allow-Headers"] = request.headers.get("Access-Control-Request-Headers", "")
+        response["Access-Control-Max-Age"] = "600"
+    response["Allow"] = f"{methods}, OPTIONS"
+    return response
+
+
+def _allow_origin(request: HttpRequest, response: HttpResponseBase) -> None:
+    if origins := config().cors_origins:
+        patch_vary_headers(response, ["Origin"])
+        if (origin := request.headers.get("Origin")) in origins:
+            response["Access-Control-Allow-Origin"] = origin
+            response["Access-Control-Expose-Headers"] = "Retry-After"
+
+
+def json_reply(body: object, status: int = 200) -> HttpResponse:
+    return HttpResponse(
+        msgspec.json.encode(body), "application/json", status, headers={"Cache-Control": "no-store"}
+    )
+
+
+def refusal_reply(refusal: Refusal) -> HttpResponse:
+    response = json_reply({"error": clean(refusal.message), "code": refusal.code}, refusal.status)
+    if refusal.retry_after:
+        response["Retry-After"] = refusal.retry_after
+    if refusal.status == 401:
+        response["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+def json_body(request: HttpRequest, shape: type[Body]) -> Body:
+    try:
+        # Not `request.body`, whose limit is the host project's; ours was checked as it arrived.
+        parsed = clean_json(json.loads(request.read() or b"{}"))
+        return msgspec.convert(parsed, shape)
+    except msgspec.ValidationError as error:
+        raise BadRequest(f"The request body is wrong: {error}") from None
+    except ValueError as error:
+        raise BadRequest(f"The request body is not JSON in UTF-8: {error}", "bad_json") from None
+    except RecursionError:
+        raise BadRequest("The request body is nested too deeply.", "bad_json") from None
+
+
+async def count_stream(request: HttpRequest, caller: Caller) -> None:
+    """Count this request against the caller's limit on streams until it ends, or refuse it."""
+    await _cleanup(request).enter_async_context(worker.current().streams.counted(caller.owner_id))
+
+
+def stream_reply(request: HttpRequest, frames: AsyncGenerator[bytes]) -> StreamingHttpResponse:
+    _cleanup(request).push_async_callback(frames.aclose)
+    headers = {
+        "Cache-Control": "no-cache, no-transform",
+        "X-Accel-Buffering": "no",
+        "Content-Encoding": "identity",  # keeps GZipMiddleware from holding frames back
+    }
+    return StreamingHttpResponse(frames, content_type="text/event-stream", headers=headers)
+
+
+def _cleanup(request: Any) -> contextlib.AsyncExitStack:
+    stack: contextlib.AsyncExitStack = request.scope[CLEANUP]
+    return stack

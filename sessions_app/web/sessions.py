@@ -1,0 +1,113 @@
+"""The core endpoints: create, stream, cancel, snapshot and approve."""
+
+import contextlib
+from collections.abc import AsyncGenerator
+from typing import Any
+from uuid import UUID
+
+import msgspec
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from msgspec import UNSET, UnsetType
+
+from ..errors import BadRequest
+from ..models import Session
+from ..protocol.events import PING_FRAME, Record
+from ..runtime import worker
+from ..store import access, db, log
+from ..store.create import NewSession
+from .callers import Caller, remember_for_guest
+from .endpoint import count_stream, endpoint, json_body, json_reply, stream_reply
+
+CURSOR_DIGITS = 100
+
+
+class _Create(msgspec.Struct, rename="camel"):
+    prompt: Any = None
+    conversation_id: str | None = None
+    parent_id: str | UnsetType | None = UNSET
+    model: str | None = None
+
+
+class _Decision(msgspec.Struct):
+    approved: bool
+    reason: str | None = None
+
+
+async def owned(caller: Caller, session_id: str) -> UUID:
+    """The id of a session that is the caller's, or a 404."""
+    parsed = access.parse_id(session_id)
+    await db.read(access.require_session, caller.owner_id, parsed)
+    return parsed
+
+
+async def start(request: HttpRequest, caller: Caller, new: NewSession) -> Session:
+    """Start a session for an HTTP caller, under their `Idempotency-Key` if they sent one."""
+    if key := request.META.get("HTTP_IDEMPOTENCY_KEY", "").strip():
+        whose = f"user {caller.owner_id}" if caller.user else f"guest {request.META.get('REMOTE_ADDR')}"
+        new.idempotency_key = f"{whose}\n{key}"
+    session = await worker.current().create(new)
+    if not caller.user:
+        await db.read(remember_for_guest, request, session.conversation_id)
+    return session
+
+
+async def create(request: HttpRequest, caller: Caller) -> HttpResponse:
+    body = json_body(request, _Create)
+    conversation, parent = body.conversation_id, body.parent_id
+    new = NewSession(
+        owner_id=caller.owner_id,
+        prompt=body.prompt,
+        conversation_id=None if conversation is None else access.parse_id(conversation, "conversation"),
+        parent_id=access.parse_id(parent, "parent session") if isinstance(parent, str) else parent,
+        model=body.model,
+    )
+    session = await start(request, caller, new)
+    return json_reply({"id": session.id, "conversationId": session.conversation_id}, 201)
+
+
+async def snapshot(request: HttpRequest, caller: Caller, session_id: str) -> HttpResponse:
+    parsed = access.parse_id(session_id)
+    return json_reply(await db.read(lambda: log.snapshot(access.session(caller.owner_id, parsed))))
+
+
+async def cancel(request: HttpRequest, caller: Caller, session_id: str) -> HttpResponse:
+    return json_reply({"phase": await worker.current().cancel(await owned(caller, session_id))}, 202)
+
+
+async def approve(request: HttpRequest, caller: Caller, session_id: str, call_id: str) -> HttpResponse:
+    session = await owned(caller, session_id)
+    body = json_body(request, _Decision)
+    await worker.current().decide(session, call_id, body.approved, body.reason or "")
+    return json_reply({"approved": body.approved}, 202)
+
+
+async def stream(request: HttpRequest, caller: Caller, session_id: str) -> HttpResponseBase:
+    session = await owned(caller, session_id)
+    cursor = max(
+        whole_number("after", request.GET.get("after", "0")),
+        whole_number("Last-Event-ID", request.META.get("HTTP_LAST_EVENT_ID") or "0"),
+    )
+    batches = await worker.current().tails.open(session, cursor)
+    if not batches:
+        return HttpResponse(status=204)
+    await count_stream(request, caller)
+    return stream_reply(request, _frames(batches))
+
+
+def whole_number(name: str, text: str) -> int:
+    digits = text.strip()
+    if not (digits.isascii() and digits.isdigit()) or len(digits) > CURSOR_DIGITS:
+        raise BadRequest(f"{name} must be a whole number.", "bad_cursor")
+    return int(digits)
+
+
+async def _frames(batches: AsyncGenerator[list[Record]]) -> AsyncGenerator[bytes]:
+    async with contextlib.aclosing(batches):
+        async for records in batches:
+            yield ("".join([record.frame for record in records]) or PING_FRAME).encode()
+
+
+sessions_view = endpoint(POST=create)
+session_view = endpoint(GET=snapshot, DELETE=cancel)
+stream_view = endpoint(GET=stream)
+approval_view = endpoint(POST=approve)

@@ -1,0 +1,73 @@
+"""PostgreSQL and Redis as processes of our own, on free loopback ports."""
+
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import psycopg
+
+from .waiting import free_port, listening, program, wait_for
+
+
+class Postgres:
+    def __init__(self, **settings):
+        debian = os.pathsep.join(map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)))
+        self.bin = Path(program("initdb", debian)).resolve().parent
+        self.port = free_port()
+        self.folder = tempfile.mkdtemp(prefix="unbroken-postgres-")
+        self.settings = {"listen_addresses": "127.0.0.1", "unix_socket_directories": "", **settings}
+        self.user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
+        if self.user:
+            shutil.chown(self.folder, self.user)
+        initdb = [self.bin / "initdb", "-D", self.folder, "-U", "postgres", "-A", "trust", "-E", "UTF8"]
+        subprocess.run(
+            [*initdb, "--locale=C.UTF-8", "-N"], user=self.user, cwd="/", check=True, capture_output=True
+        )
+        self.start()
+
+    def url(self, name="postgres"):
+        return f"postgres://postgres@127.0.0.1:{self.port}/{name}"
+
+    def start(self):
+        options = [f"--{name}={value}" for name, value in self.settings.items()]
+        command = [self.bin / "postgres", "-D", self.folder, "-p", str(self.port), *options]
+        self.process = subprocess.Popen(command, user=self.user, cwd="/", stderr=subprocess.DEVNULL)
+        wait_for(self._answers, 60, "PostgreSQL")
+
+    def _answers(self):
+        try:
+            self.execute("SELECT 1")
+        except psycopg.OperationalError:
+            return False
+        return True
+
+    def execute(self, sql):
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(sql)
+
+    def stop(self, crash=False):
+        self.process.send_signal(signal.SIGQUIT if crash else signal.SIGINT)
+        self.process.wait(60)
+
+    def close(self):
+        self.stop(crash=True)
+        shutil.rmtree(self.folder)
+
+
+class Redis:
+    def __init__(self):
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}"
+        self.start()
+
+    def start(self):
+        command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        wait_for(lambda: listening(self.port), what="Redis")
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()

@@ -1,0 +1,32 @@
+import os
+import shutil
+import socket
+import time
+
+import pytest
+
+
+def wait_for(condition, timeout=30, what=None):
+    """Return the condition's first true value."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what or condition}"
+        time.sleep(0.02)
+    return value
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def program(name, path=None):
+    """The program's path. Without it, the test is skipped; in CI it fails."""
+    if found := shutil.which(name, path=path) or shutil.which(name):
+        return found
+    return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
