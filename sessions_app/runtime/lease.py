@@ -6,10 +6,11 @@ import os
 import socket
 from collections.abc import Callable
 from time import monotonic
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 from ..conf import config
 from ..store import db, leases
+from .timing import nap
 
 logger = logging.getLogger(__name__)
 
@@ -22,12 +23,16 @@ class Lease:
         self.name = f"{socket.gethostname()}:{os.getpid()}"
         self.draining = False
         self.registered = asyncio.Event()
+        self.known_dead: UUID | None = None  # a worker whose process was seen to end
+        self._beat_now = asyncio.Event()
+        self._reap_now = asyncio.Event()
+        self._silent: list[UUID] = []
         self._on_lost = on_lost
         self._on_freed = on_freed
         self._seconds = config().lease_seconds
         self._renewed_at = monotonic()
         # Workers that were cut off from the database get time to renew before they are taken for dead.
-        self._patient_until = monotonic() + self._seconds / BEATS_A_LEASE
+        self._patient_until = monotonic() + self._seconds / BEATS_A_LEASE / 2
 
     @property
     def fresh(self) -> bool:
@@ -38,12 +43,30 @@ class Lease:
         while not self.fresh:
             await asyncio.sleep(db.RETRY_SECONDS)
 
+    def begin_draining(self) -> None:
+        self.draining = True
+        self._beat_now.set()  # other workers leave approved sessions to those that accept work
+
     async def beat(self) -> None:
         await self.renew()
-        if monotonic() > self._patient_until and (freed := await db.write(leases.reap)):
-            logger.warning("Freed %d sessions of a silent worker.", freed)
+        if self._renewed_at > self._patient_until:
+            self._silent = await db.write_log(leases.silent, self.id)
+        if self._silent or self.known_dead:
+            self._reap_now.set()
+        await nap(self._beat_now, self._seconds / BEATS_A_LEASE)
+
+    async def reap(self) -> None:
+        """Apart from `beat`, because it may wait for a row that a frozen worker has locked."""
+        await self._reap_now.wait()
+        self._reap_now.clear()
+        silent, self._silent = self._silent, []
+        freed = await db.write(leases.reap, silent) if silent else 0
+        if self.known_dead:
+            freed += await db.write(leases.retire, self.known_dead, True)
+            self.known_dead = None
+        if freed:
+            logger.warning("Freed %d sessions of a dead or silent worker.", freed)
             self._on_freed()
-        await asyncio.sleep(self._seconds / BEATS_A_LEASE)
 
     async def renew(self) -> None:
         began, lease_id = monotonic(), self.id

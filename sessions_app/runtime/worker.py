@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+from collections.abc import Awaitable
 from time import monotonic
 from uuid import UUID
 
@@ -24,7 +25,8 @@ from .tasks import forever, spawn
 logger = logging.getLogger(__name__)
 
 PREDECESSOR_SECONDS = 4  # enough for another worker's poll and a synchronous tool's grace
-HANDOVER_SECONDS = 5
+# The steps of a handover. The first is longer than a synchronous tool's grace.
+FLUSH_SECONDS, RETIRE_SECONDS, CLOSE_SECONDS = 3, 3, 2
 CHECK_SECONDS = 0.03
 
 _workers: dict[asyncio.AbstractEventLoop, "Worker"] = {}
@@ -56,7 +58,9 @@ class Worker:
         self.hints.listen("log", self.tails.hint)
         self.hints.listen("pending", lambda _: self.producers.look_now.set())
         self._hurry = False
+        self._shutting_down: asyncio.Task[None] | None = None
         upkeep = [
+            self.lease.reap,
             self.producers.writer.run,
             self.producers.look_for_work,
             self.producers.drop_orphans,
@@ -122,22 +126,44 @@ class Worker:
         self._hurry = True
 
     async def shut_down(self, drain_seconds: float) -> None:
-        """Refuse new sessions, give the running ones time to end, and hand the rest over."""
-        self.lease.draining = True
+        """Refuse new sessions, give the running ones time to end, and hand the rest over. Safe to repeat."""
+        self.lease.begin_draining()
+        self._shutting_down = self._shutting_down or spawn(self._shut_down(drain_seconds), "drain")
+        await asyncio.shield(self._shutting_down)
+
+    async def _shut_down(self, drain_seconds: float) -> None:
         deadline = monotonic() + drain_seconds
+        if len(self.producers) and drain_seconds and not self._hurry:
+            logger.info("Waiting up to %g s for %d answers to end.", drain_seconds, len(self.producers))
         while len(self.producers) and monotonic() < deadline and not self._hurry:
             await asyncio.sleep(CHECK_SECONDS)
-        try:
-            async with asyncio.timeout(HANDOVER_SECONDS):
-                await self.producers.hand_over_all()
-                self._heartbeat.cancel()
-                await db.write_log(leases.retire, self.lease.id)
-                self.hints.tell_others("pending", [self.lease.id])
-                await asyncio.sleep(CHECK_SECONDS)  # for that hint and the last frames to leave
-                await self.producers.services.providers.close()
-                await self.producers.services.toolboxes.close()
-        except (TimeoutError, Unavailable):
+        # A producer that will not stop is fenced off, and its session handed over like the others.
+        await _within(FLUSH_SECONDS, self.producers.hand_over_all())
+        self._heartbeat.cancel()
+        if not await _within(RETIRE_SECONDS, self._retire()):
             logger.warning("Could not hand over in time; the lease will run out instead.")
         self.producers.abandon_all()
-        for task in (self._heartbeat, *self._tasks):
+        await _within(CLOSE_SECONDS, self._close())
+        for task in self._tasks:
             task.cancel()
+
+    async def _retire(self) -> None:
+        while True:
+            try:
+                await db.write_log(leases.retire, self.lease.id)
+                return self.hints.tell_others("pending", [self.lease.id])
+            except Unavailable:
+                await asyncio.sleep(db.RETRY_SECONDS)
+
+    async def _close(self) -> None:
+        await asyncio.sleep(CHECK_SECONDS)  # for the last hint and the last frames to leave
+        await self.producers.services.providers.close()
+        await self.producers.services.toolboxes.close()
+
+
+async def _within(seconds: float, work: Awaitable[None]) -> bool:
+    """Whether the work ended in time."""
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(work, seconds)
+        return True
+    return False

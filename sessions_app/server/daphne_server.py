@@ -1,68 +1,86 @@
-"""One worker process: Daphne on a listening socket, with a drain before it stops."""
+"""One worker process of `serve`: Daphne on a listening socket, with a drain before it stops."""
 
-import asyncio
 import gc
+import logging
 import os
-import signal
-import socket
+import sys
 from collections.abc import Callable
 from typing import Any
 
 from daphne.server import Server
+from django.conf import settings
 from twisted.internet import reactor
 
-from ..conf import config
-from ..runtime import worker
-from ..runtime.tasks import spawn
 from .connection import Request
+from .start import Port
+from .stopping import drain_on_signals
 
 twisted: Any = reactor
 
+# For an idle connection and a half-sent request; a response may take any time. Longer than the
+# 60 s for which proxies keep an idle connection, so that it is they who close it.
+SILENCE_SECONDS = 75
+
+
+def equip(server: Server, request_class: type[Request]) -> None:
+    """Give a Daphne server's connections a body limit and back-pressure."""
+    factory = server.http_factory
+    build, reply = factory.buildProtocol, server.handle_reply
+
+    def build_channel(address: Any) -> Any:
+        channel = build(address)
+        channel.requestFactory = request_class
+        return channel
+
+    async def reply_and_wait(protocol: Any, message: dict[str, Any]) -> None:
+        await reply(protocol, message)
+        if message.get("more_body") and (writable := getattr(protocol, "writable", None)):
+            await writable.wait()
+
+    factory.buildProtocol, server.handle_reply = build_channel, reply_and_wait
+    factory.timeOut = SILENCE_SECONDS
+    factory.log = lambda request: None  # Twisted would format a line that Daphne throws away
+
 
 class DrainingServer(Server):  # type: ignore[misc]
-    def __init__(self, application: Any, listener: socket.socket, on_ready: Callable[[], None]) -> None:
-        super().__init__(application, ["adopted"], signal_handlers=False, ready_callable=self._listen)
+    def __init__(self, application: Any, port: Port, on_start: Callable[[], None] | None) -> None:
+        super().__init__(
+            _from_proxy(application) if port.behind_proxy else application,
+            ["adopted"],
+            signal_handlers=False,
+            root_path=settings.FORCE_SCRIPT_NAME or "",
+            ready_callable=lambda: twisted.callLater(0, self._started),
+        )
         self.endpoints: list[str] = []  # Daphne insists on one, but the socket is open already
-        self._listener = listener
-        self._on_ready = on_ready
-        self._stopping = False
-
-    def _listen(self) -> None:
-        build = self.http_factory.buildProtocol
-
-        def build_channel(address: Any) -> Any:
-            channel = build(address)
-            channel.requestFactory = Request
-            return channel
-
-        self.http_factory.buildProtocol = build_channel
-        self.http_factory.log = lambda request: None
-        self._listener.setblocking(False)
-        twisted.adoptStreamPort(self._listener.fileno(), self._listener.family, self.http_factory)
-        twisted.callLater(0, self._started)
+        self._listener = port.listener
+        self._on_start = on_start
 
     def _started(self) -> None:
-        loop = asyncio.get_running_loop()
-        loop.add_signal_handler(signal.SIGTERM, self._stop, config().drain_seconds)
-        loop.add_signal_handler(signal.SIGINT, self._stop, 0)
-        worker.current()
+        drain_on_signals(_exit)
+        if self._on_start:
+            self._on_start()
+        equip(self, Request)
         gc.collect()
         gc.freeze()  # what was loaded stays, and need not be scanned again
-        self._on_ready()
+        self._listener.setblocking(False)
+        twisted.adoptStreamPort(self._listener.fileno(), self._listener.family, self.http_factory)
 
-    async def handle_reply(self, protocol: Request, message: dict[str, Any]) -> None:
-        await super().handle_reply(protocol, message)
-        if protocol.writable and message.get("more_body"):
-            await protocol.writable.wait()
 
-    def _stop(self, drain_seconds: float) -> None:
-        if self._stopping:
-            worker.current().hurry()
-        else:
-            self._stopping = True
-            spawn(self._shut_down(drain_seconds), "shut down")
+def _from_proxy(application: Any) -> Any:
+    # Daphne's own option takes the first address, which the client may have written.
+    def with_client(scope: dict[str, Any], receive: Any, send: Any) -> Any:
+        forwarded = b",".join(value for name, value in scope["headers"] if name == b"x-forwarded-for")
+        if address := forwarded.rpartition(b",")[2].strip():
+            scope["client"] = [address.decode("latin-1"), 0]
+        return application(scope, receive, send)
 
-    async def _shut_down(self, drain_seconds: float) -> None:
-        await worker.current().shut_down(drain_seconds)
-        # Streams break and do not end, so readers reconnect; and no abandoned tool holds up the exit.
+    return with_client
+
+
+def _exit(_: int) -> None:
+    # Streams break and do not end, so readers reconnect; and no abandoned tool holds up the exit.
+    try:
+        logging.shutdown()
+        sys.stdout.flush()
+    finally:
         os._exit(0)

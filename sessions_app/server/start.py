@@ -1,15 +1,22 @@
-"""Opening the port and running Daphne on it."""
+"""Opening the port and running one worker on it. Importing this needs no Django set-up."""
 
-import asyncio
 import resource
 import socket
+import sys
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import uvloop
-
-from ..web.handler import Handler
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.utils.module_loading import import_string
 
 BACKLOG = 4096
+
+
+class Port(NamedTuple):
+    listener: socket.socket
+    behind_proxy: bool  # every connection comes from a proxy that sets X-Forwarded-For
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -19,11 +26,25 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def run(listener: socket.socket, on_ready: Callable[[], None]) -> None:
+def prepare_process() -> None:
+    """Call this before anything imports Daphne, which would settle on a slower loop."""
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    # Daphne makes its loop as it is imported.
-    asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
+    if "twisted.internet.reactor" not in sys.modules:
+        from twisted.internet import asyncioreactor
+
+        asyncioreactor.install(uvloop.new_event_loop())
+
+
+def application() -> Any:
+    path = getattr(settings, "ASGI_APPLICATION", None)
+    try:
+        return import_string(path) if path else import_string("sessions_app.asgi.get_asgi_application")()
+    except ImportError as error:
+        raise ImproperlyConfigured(f"Cannot import ASGI_APPLICATION: {error}") from error
+
+
+def run(app: Any, port: Port, on_start: Callable[[], None] | None = None) -> None:
     from .daphne_server import DrainingServer
 
-    DrainingServer(Handler(), listener, on_ready).run()
+    DrainingServer(app, port, on_start).run()

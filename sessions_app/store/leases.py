@@ -10,7 +10,7 @@ from typing import NamedTuple
 from uuid import UUID
 
 from django.db import connection
-from django.db.models import F, Q
+from django.db.models import F, Q, QuerySet, Subquery
 from django.db.models.functions import Now
 
 from ..conf import config
@@ -54,25 +54,37 @@ def fence(worker_id: UUID) -> None:
             raise LeaseLost
 
 
-def reap() -> int:
-    """Free the sessions of workers that have been silent for a lease, by the database's clock."""
-    silent = Worker.objects.filter(heartbeat_at__lt=Now() - timedelta(seconds=config().lease_seconds))
-    if not silent.exists():
-        return 0
+def silent(worker_id: UUID) -> list[UUID]:
+    """Workers that had been silent for a lease when this one last renewed, by the database's clock.
+
+    Not "by now": a query that an outage held up would take everyone for dead.
+    """
+    renewed_at = Subquery(Worker.objects.filter(id=worker_id).values("heartbeat_at"))
+    return list(Worker.objects.filter(heartbeat_at__lt=renewed_at - _length()).values_list("id", flat=True))
+
+
+def reap(worker_ids: Collection[UUID]) -> int:
+    """Free the sessions of those of the workers that are still silent, and not in a commit."""
     with db.transaction():
-        dead = list(silent.select_for_update(skip_locked=True).values_list("id", flat=True))
-        freed = _free(Q(worker__in=dead), crashed=True)
-        Worker.objects.filter(id__in=dead).delete()
+        still = Worker.objects.filter(id__in=worker_ids, heartbeat_at__lt=Now() - _length())
+        return _end(still.select_for_update(skip_locked=True), crashed=True)
+
+
+def retire(worker_id: UUID, crashed: bool = False) -> int:
+    """End a lease at once: a worker's own as it stops, or that of one that is known to be dead."""
+    with db.transaction():
+        return _end(Worker.objects.filter(id=worker_id).select_for_update(), crashed)
+
+
+def _length() -> timedelta:
+    return timedelta(seconds=config().lease_seconds)
+
+
+def _end(locked: QuerySet[Worker], crashed: bool) -> int:
+    worker_ids = list(locked.values_list("id", flat=True))
+    freed = _free(Q(worker__in=worker_ids), crashed)
+    Worker.objects.filter(id__in=worker_ids).delete()
     return freed
-
-
-def retire(worker_id: UUID) -> None:
-    """Give up the lease on purpose, which counts as no crash."""
-    with db.transaction():
-        worker = Worker.objects.select_for_update().filter(id=worker_id).first()
-        _free(Q(worker=worker_id), crashed=False)
-        if worker:
-            worker.delete()
 
 
 def held(worker_id: UUID) -> list[UUID]:

@@ -1,25 +1,85 @@
+import contextlib
+import fcntl
+import os
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser, call_command
-from django.db import connections
+from django.db import OperationalError, connection, connections
 
 from ...server import start
+from ...server.supervisor import supervise
+from ...store import db
 
 
 class Command(BaseCommand):
     help = "Migrate the database and serve the site with Daphne."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("--host", default="127.0.0.1")
-        parser.add_argument("--port", type=int, default=8000)
-
-    def handle(self, *args: Any, host: str, port: int, **options: Any) -> None:
-        call_command("migrate", verbosity=0, interactive=False)
-        try:
-            listener = start.listen(host, port)
-        except (OSError, OverflowError) as error:
-            raise CommandError(f"Cannot listen on {host}:{port}: {error}") from None
-        connections.close_all()
-        start.run(
-            listener, lambda: print(f"Serving on http://{host}:{listener.getsockname()[1]}/", flush=True)
+        parser.add_argument("--host", default="127.0.0.1", help="The address to listen on.")
+        parser.add_argument("--port", type=int, default=8000, help="0 picks a free port.")
+        parser.add_argument("--workers", type=int, default=1, help="Processes that share the port.")
+        parser.add_argument(
+            "--proxy-headers",
+            action="store_true",
+            help="Take the client's address from X-Forwarded-For. Only if a proxy alone can reach the port.",
         )
+
+    def announce(self, url: str) -> None:
+        """Called once: after migrating and binding, before serving, and by one `serve` at a time."""
+        self.stdout.write(f"Serving on {url}")
+
+    def handle(self, *args: Any, host: str, port: int, workers: int, **options: Any) -> None:
+        if workers < 1:
+            raise CommandError("--workers must be at least 1.")
+        start.prepare_process()
+        application = start.application()  # here too with several workers, so that a fault shows once
+        try:
+            listener = start.listen(host.strip("[]"), port)
+        except (OSError, OverflowError, TypeError) as error:
+            raise CommandError(f"Cannot listen on {host}:{port}: {error}") from None
+        try:
+            with _one_at_a_time():
+                call_command("migrate", verbosity=0, interactive=False)
+                self.announce(_url(host.strip("[]"), listener.getsockname()[1]))
+        except OperationalError as error:
+            raise CommandError(f"Cannot use the database: {error}") from None
+        self.stdout.flush()
+        connections.close_all()
+        shared = start.Port(listener, options["proxy_headers"])
+        if workers == 1:
+            start.run(application, shared)
+        else:
+            if not db.SQLITE:
+                connection.close_pool()  # type: ignore[attr-defined]
+            supervise(shared, workers)
+
+
+def _url(host: str, port: int) -> str:
+    """Where a browser on this machine finds the server."""
+    host = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
+
+
+@contextlib.contextmanager
+def _one_at_a_time() -> Iterator[None]:
+    """Servers that start together on a new database must not both migrate it."""
+    if db.SQLITE:
+        # The folder: closing a second handle on the file would drop SQLite's own locks.
+        folder = os.open(Path(connection.settings_dict["NAME"]).parent, os.O_RDONLY)
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(folder)
+        return
+    # In a transaction, which a connection pooler keeps whole, on a connection that migrations do not use.
+    with contextlib.closing(connection.copy()) as holder:
+        holder.set_autocommit(False)
+        with holder.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended('unbroken migrate', 0))")
+        try:
+            yield
+        finally:
+            holder.rollback()

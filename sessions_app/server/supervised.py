@@ -1,0 +1,52 @@
+"""A worker's process under the supervisor. Importing this needs no Django set-up."""
+
+import asyncio
+import ctypes
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from uuid import UUID
+
+import django
+
+from . import start
+
+PULSE_SECONDS = 0.25
+ORPHAN_SECONDS = 10  # to hand over, once the supervisor is gone
+
+
+class Pulse(ctypes.Structure):
+    """Memory shared with the supervisor, written by the worker's event loop."""
+
+    _fields_ = [("count", ctypes.c_uint64), ("lease", ctypes.c_char * 32)]
+
+
+def main(port: start.Port, pulse: Pulse, dead_lease: UUID | None) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # no traceback for Ctrl-C during start-up
+    threading.Thread(target=_follow_supervisor, name="unbroken-orphan", daemon=True).start()
+    start.prepare_process()
+    django.setup(set_prefix=False)
+    from ..runtime import worker
+    from ..runtime.tasks import forever, spawn
+
+    async def show_life() -> None:
+        pulse.count += 1
+        pulse.lease = worker.current().lease.id.hex.encode()
+        await asyncio.sleep(PULSE_SECONDS)
+
+    def on_start() -> None:
+        worker.current().lease.known_dead = dead_lease
+        spawn(forever(show_life), "pulse")
+
+    start.run(start.application(), port, on_start)
+
+
+def _follow_supervisor() -> None:
+    supervisor = multiprocessing.parent_process()
+    assert supervisor
+    supervisor.join()
+    os.kill(os.getpid(), signal.SIGINT)
+    time.sleep(ORPHAN_SECONDS)
+    os._exit(1)

@@ -1,0 +1,79 @@
+"""What the tests of crashes, deploys and outages share."""
+
+import contextlib
+import threading
+import time
+
+import httpx
+import psutil
+
+from sessions_app.protocol.events import TERMINAL_TYPES
+from tests.support.site import NO_LIMITS
+from tests.support.waiting import wait_for
+
+LEASE_SECONDS = 3
+QUICK = {**NO_LIMITS, "LEASE_SECONDS": LEASE_SECONDS}
+
+
+def workers(site):
+    """The process ids of the workers that hold a lease."""
+    return {int(name.rpartition(":")[2]) for (name,) in site.sql("SELECT name FROM sessions_app_worker")}
+
+
+def holder(site, session):
+    """The process id of the worker that holds the session."""
+    join = "sessions_app_worker w JOIN sessions_app_session s ON s.worker_id = w.id"
+    rows = site.sql(f"SELECT w.name FROM {join} WHERE s.id = '{session.replace('-', '')}'")
+    return rows and int(rows[0][0].rpartition(":")[2])
+
+
+def crashes(site):
+    return site.sql("SELECT sum(crashes) FROM sessions_app_session")[0][0]
+
+
+def alive(pid):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def health(server):
+    with contextlib.suppress(httpx.TransportError):
+        return server.client(None).get("/healthz").status_code
+
+
+class Reader(threading.Thread):
+    """Follows a session as the page does: after any fault it resumes from its cursor, on the next server."""
+
+    def __init__(self, session, *servers):
+        super().__init__(daemon=True)
+        self.session, self.events, self.connections = session, [], 0
+        self._clients = [server.client() for server in servers]
+        self._deadline = time.monotonic() + 120
+        self.start()
+
+    @property
+    def text(self):
+        return "".join(event.get("delta", "") for event in self.events)
+
+    def run(self):
+        while not (self.events and self.events[-1]["type"] in TERMINAL_TYPES):
+            client = self._clients[self.connections % len(self._clients)]
+            self.connections += 1
+            with contextlib.suppress(httpx.TransportError, AssertionError):
+                for event in client.events(self.session, len(self.events)):
+                    self.events.append(event)
+            if time.monotonic() > self._deadline:
+                return
+            time.sleep(0.05)
+
+    def sees(self, text):
+        wait_for(lambda: text in self.text, what=repr(text))
+        return self
+
+    def finish(self, server):
+        """The events that it saw, which must be the whole log."""
+        self.join(90)
+        assert not self.is_alive(), self.events
+        assert self.events == server.client().finish(self.session)
+        return self.events
