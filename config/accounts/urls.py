@@ -1,4 +1,23 @@
-from django.contrib.auth import views
+from django.contrib import admin
+from django.contrib.auth import views as auth
 from django.urls import path
+from django.views.generic import RedirectView
+from django.views.i18n import set_language
 
-urlpatterns = [path("login/", views.LoginView.as_view(template_name="admin/login.html"), name="login")]
+from . import views
+from .throttle import throttled
+
+urlpatterns = [
+    path("login/", throttled(auth.LoginView.as_view()), name="login"),
+    path("logout/", auth.LogoutView.as_view(), name="logout"),
+    path("link/<secret>", views.sign_in_by_link, name="sign_in_link"),
+    path("password/", views.PasswordView.as_view(), name="password_change"),
+    path("password/done/", auth.PasswordChangeDoneView.as_view(), name="password_change_done"),
+    path("language/", set_language, name="set_language"),
+]
+
+# These go in front of the admin site's own.
+admin_urlpatterns = [
+    path("login/", throttled(admin.site.login)),
+    path("password_change/", RedirectView.as_view(pattern_name="password_change")),
+]

@@ -1,0 +1,34 @@
+from typing import Any
+
+from django.conf import settings
+from django.contrib import auth
+from django.contrib.auth import forms, views
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
+
+from . import links, throttle
+
+
+@never_cache
+@require_safe
+def sign_in_by_link(request: HttpRequest, secret: str) -> HttpResponse:
+    response: HttpResponse
+    if request.method == "HEAD":  # a link checker, which must not use it up
+        response = HttpResponse()
+    elif user := links.use(secret):
+        auth.login(request, user)
+        response = redirect(settings.LOGIN_REDIRECT_URL)
+        throttle.remember_browser(response, user.get_username())
+    else:
+        response = render(request, "accounts/dead_link.html", status=410)
+    response["Referrer-Policy"] = "no-referrer"
+    return response
+
+
+class PasswordView(views.PasswordChangeView):
+    def get_form_class(self) -> Any:
+        user: Any = self.request.user
+        # Whoever came by a link may have no old password to give.
+        return forms.PasswordChangeForm if user.has_usable_password() else forms.SetPasswordForm
