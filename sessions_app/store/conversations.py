@@ -4,7 +4,9 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
+from django.conf import settings
+from django.db import connection
+from django.db.models import BooleanField, Exists, Func, OuterRef, Q, QuerySet, Subquery, Value
 from django.utils import timezone
 
 from ..errors import BadRequest
@@ -15,7 +17,8 @@ from . import access, db, decisions
 PAGE_SIZE = 30
 TITLE_LIMIT = 200
 QUERY_LIMIT = 500
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MOST_WORDS = 8
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC if settings.USE_TZ else None)
 MICROSECOND = timedelta(microseconds=1)
 
 
@@ -25,13 +28,16 @@ class Page(NamedTuple):
 
 
 def page(among: QuerySet[Conversation], query: str = "", before: str = "") -> Page:
-    """The most recently active first. Paged by position, so that new activity repeats no row."""
+    """Those that hold every word of the query, the most recently active first.
+
+    Paged by position, so that new activity repeats no row.
+    """
     sessions = Session.objects.filter(conversation=OuterRef("id"))
     if len(query) > QUERY_LIMIT:
         raise BadRequest(f"A search may have at most {QUERY_LIMIT} characters.")
-    if query := clean(query).strip():
-        said = sessions.filter(Q(prompt__icontains=query) | Q(text__icontains=query))
-        among = among.filter(Q(title__icontains=query) | Exists(said))
+    for word in _words(query, MOST_WORDS):
+        said = sessions.filter(_holds("prompt", word) | _holds("text", word))
+        among = among.filter(_holds("title", word) | Exists(said))
     if before:
         at, last_id = _position(before)
         among = among.filter(Q(updated_at__lt=at) | Q(id__lt=last_id), updated_at__lte=at)
@@ -43,6 +49,20 @@ def page(among: QuerySet[Conversation], query: str = "", before: str = "") -> Pa
     return Page(rows[:PAGE_SIZE], f"{(last.updated_at - EPOCH) // MICROSECOND}_{last.id}")
 
 
+def _words(text: str, most: int = 0) -> list[str]:
+    """If there are more than `most`, the rest stay together as the last."""
+    return clean(text).replace("\ufeff", "").strip().split(maxsplit=most - 1)
+
+
+def _holds(field: str, word: str) -> Q:
+    if not db.SQLITE or all(letter.isascii() or letter.lower() == letter.upper() for letter in word):
+        return Q((f"{field}__icontains", word))
+    # SQLite's LIKE knows the case of ASCII letters only.
+    connection.ensure_connection()
+    connection.connection.create_function("unbroken_holds", 2, lambda text, part: part in text.casefold())
+    return Q(Func(field, Value(word.casefold()), function="unbroken_holds", output_field=BooleanField()))
+
+
 def _position(before: str) -> tuple[datetime, UUID]:
     try:
         microseconds, last_id = before.split("_")
@@ -52,7 +72,7 @@ def _position(before: str) -> tuple[datetime, UUID]:
 
 
 def rename(owner_id: access.OwnerId, conversation_id: UUID, title: str) -> Conversation:
-    title = " ".join(clean(title).replace("\ufeff", "").split())
+    title = " ".join(_words(title))
     if not 0 < len(title) <= TITLE_LIMIT:
         raise BadRequest(f"title must have 1 to {TITLE_LIMIT} characters.")
     with db.transaction():

@@ -15,9 +15,16 @@ from ..protocol.phases import Phase
 from . import db
 from .access import OwnerId
 
+RETRY_SECONDS = 2  # where nobody can say when there will be room
+
 
 def lock_name(owner_id: OwnerId, limit: str) -> str:
     return f"unbroken {limit} {owner_id}"
+
+
+def _reached(owner_id: OwnerId, code: str, message: str, wait: int = RETRY_SECONDS) -> Refusal:
+    shared = " All guests share this limit; sign in to have your own." if owner_id is None else ""
+    return Refusal(429, code, message + shared, retry_after=wait)
 
 
 def check_start(owner_id: OwnerId) -> None:
@@ -35,7 +42,7 @@ def _check_sessions(owner_id: OwnerId, now: datetime) -> None:
     most_active, most_starts = config().max_active_per_user, config().max_starts_per_minute
     if most_active and sum(phase != Phase.WAITING for _, phase, _ in live) >= most_active:
         message = f"You have too many answers running (the limit is {most_active}). Wait for one, or stop it."
-        raise Refusal(429, "too_many_active", message, retry_after=2)
+        raise _reached(owner_id, "too_many_active", message)
     if not most_starts:
         return
     since = now - timedelta(minutes=1)
@@ -46,7 +53,7 @@ def _check_sessions(owner_id: OwnerId, now: datetime) -> None:
     if len(starts) >= most_starts:
         wait = math.ceil((sorted(starts.values())[-most_starts] - since).total_seconds())
         message = f"You are sending too fast (the limit is {most_starts} a minute). Try again in {wait} s."
-        raise Refusal(429, "too_many_starts", message, retry_after=wait)
+        raise _reached(owner_id, "too_many_starts", message, wait)
 
 
 def _check_tokens(owner_id: OwnerId, budget: int, now: datetime) -> None:
@@ -57,7 +64,7 @@ def _check_tokens(owner_id: OwnerId, budget: int, now: datetime) -> None:
         message = (
             f"Today's allowance of {budget:,} tokens is used up. It renews in {math.ceil(wait / 3600)} h."
         )
-        raise Refusal(429, "token_budget", message, retry_after=wait)
+        raise _reached(owner_id, "token_budget", message, wait)
 
 
 def open_stream(stream_id: UUID, worker_id: UUID, owner_id: OwnerId, closed: Collection[UUID]) -> None:
@@ -69,7 +76,7 @@ def open_stream(stream_id: UUID, worker_id: UUID, owner_id: OwnerId, closed: Col
             OpenStream.objects.create(id=stream_id, worker_id=worker_id, owner_id=owner_id)
     if not allowed:
         message = f"You have too many answers open (the limit is {most}). Close a tab."
-        raise Refusal(429, "too_many_streams", message, retry_after=2)
+        raise _reached(owner_id, "too_many_streams", message)
 
 
 def close_streams(stream_ids: Collection[UUID]) -> None:

@@ -45,6 +45,12 @@ def client_address(request: HttpRequest) -> str:
     return str(forwarded.rpartition(",")[2].strip() or request.META.get("REMOTE_ADDR", ""))
 
 
+def listed_origin(request: HttpRequest) -> str | None:
+    """The request's origin if `CORS_ORIGINS` has it, even as copied from an address bar."""
+    origin: str | None = request.META.get("HTTP_ORIGIN")
+    return origin if any(origin == each.rstrip("/").lower() for each in config().cors_origins) else None
+
+
 async def identify(request: HttpRequest) -> Caller:
     if (secret := bearer_token(request)) is not None:
         if user := await db.read(tokens.user_of, secret):
@@ -56,10 +62,10 @@ async def identify(request: HttpRequest) -> Caller:
         raise Refusal(
             401, "unauthenticated", "Sign in, or send an API token as 'Authorization: Bearer TOKEN'."
         )
-    origin = request.headers.get("Origin")
     own = f"{request.scheme}://{request.get_host()}"
-    if request.method not in SAFE_METHODS and origin not in (None, own, *config().cors_origins):
-        raise Refusal(403, "origin", "This origin is not in CORS_ORIGINS.")
+    foreign = request.META.get("HTTP_ORIGIN", own) != own
+    if foreign and request.method not in SAFE_METHODS and not listed_origin(request):
+        raise Refusal(403, "origin", "This page's origin is not in the site's CORS_ORIGINS.")
     return Caller(None)
 
 

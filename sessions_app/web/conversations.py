@@ -57,11 +57,12 @@ async def rename(request: HttpRequest, caller: Caller, conversation_id: str) -> 
 
 
 async def delete(request: HttpRequest, caller: Caller, conversation_id: str) -> HttpResponse:
-    await db.write(conversations.hide, caller.owner_id, access.parse_id(conversation_id, "conversation"))
+    parsed = access.parse_id(conversation_id, "conversation")
+    await db.write(conversations.hide, caller.owner_id, parsed)
     hints = worker.current().hints
     hints.tell("owner", caller.owner_id)
-    hints.tell("pending", conversation_id)
-    hints.tell("deleted", conversation_id)
+    hints.tell("pending", parsed)
+    hints.tell("deleted", parsed)
     return HttpResponse(status=204)
 
 

@@ -7,15 +7,17 @@ from typing import Any, TypeVar
 
 import msgspec
 from django.contrib.auth.decorators import login_not_required
+from django.core import exceptions
 from django.db.transaction import non_atomic_requests
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.http.multipartparser import MultiPartParserError
 from django.utils.cache import patch_vary_headers
 
 from ..conf import config
 from ..errors import BadRequest, Refusal
 from ..protocol.text import clean, clean_json
 from ..runtime import worker
-from .callers import Caller, identify
+from .callers import Caller, identify, listed_origin
 
 # The key in an ASGI scope of an AsyncExitStack that unwinds when the request ends, however it ends.
 CLEANUP = "unbroken.cleanup"
@@ -23,6 +25,8 @@ NOT_SET_UP = (
     "Unbroken needs an ASGI server, not WSGI, and 'from sessions_app.asgi import get_asgi_application'"
     " in asgi.py."
 )
+# What Django raises as it parses a request, and would answer in HTML.
+UNREADABLE = (exceptions.SuspiciousOperation, exceptions.BadRequest, MultiPartParserError)
 
 Body = TypeVar("Body")
 View = Callable[..., Coroutine[Any, Any, HttpResponseBase]]
@@ -31,15 +35,26 @@ View = Callable[..., Coroutine[Any, Any, HttpResponseBase]]
 def endpoint(**by_method: View) -> View:
     """One view from a handler for each method, called as `handler(request, caller, **path_arguments)`."""
 
+    async def identified(request: HttpRequest, **path_arguments: str) -> HttpResponseBase:
+        return await by_method[str(request.method)](request, await identify(request), **path_arguments)
+
+    return public_endpoint(**dict.fromkeys(by_method, identified))
+
+
+def public_endpoint(**by_method: View) -> View:
+    """The same for anyone: its handlers get no caller. Without any, it is a 404 in JSON."""
+
     async def view(request: HttpRequest, **path_arguments: str) -> HttpResponseBase:
         try:
             require_asgi(request)
             if handler := by_method.get(request.method or ""):
-                response = await handler(request, await identify(request), **path_arguments)
+                response = await handler(request, **path_arguments)
             else:
                 response = _methods_reply(request, ", ".join(by_method))
         except Refusal as refusal:
             response = refusal_reply(refusal)
+        except UNREADABLE as error:
+            response = refusal_reply(BadRequest(f"The request's query or form cannot be read: {error}"))
         _allow_origin(request, response)
         return response
 
@@ -54,6 +69,9 @@ def require_asgi(request: HttpRequest) -> None:
 
 
 def _methods_reply(request: HttpRequest, methods: str) -> HttpResponse:
+    if not methods:
+        hint = " Leave out the slash at its end." if request.path.endswith("/") else ""
+        raise Refusal(404, "not_found", f"There is no such address.{hint}")
     if request.method != "OPTIONS":
         response = refusal_reply(Refusal(405, "method_not_allowed", f"This address takes only {methods}."))
     else:
@@ -66,9 +84,9 @@ def _methods_reply(request: HttpRequest, methods: str) -> HttpResponse:
 
 
 def _allow_origin(request: HttpRequest, response: HttpResponseBase) -> None:
-    if origins := config().cors_origins:
+    if config().cors_origins:
         patch_vary_headers(response, ["Origin"])
-        if (origin := request.headers.get("Origin")) in origins:
+        if origin := listed_origin(request):
             response["Access-Control-Allow-Origin"] = origin
             response["Access-Control-Expose-Headers"] = "Retry-After"
 

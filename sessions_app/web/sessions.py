@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import AsyncGenerator
-from typing import Any
+from typing import Annotated, Any
 from uuid import UUID
 
 import msgspec
@@ -15,10 +15,11 @@ from ..protocol.events import PING_FRAME, Record
 from ..runtime import worker
 from ..store import access, db, log
 from ..store.create import NewSession
-from .callers import Caller, remember_for_guest
-from .endpoint import count_stream, endpoint, json_body, json_reply, stream_reply
+from .callers import Caller, client_address, remember_for_guest
+from .endpoint import count_stream, endpoint, json_body, json_reply, public_endpoint, stream_reply
 
-CURSOR_DIGITS = 100
+CURSOR_DIGITS = 20  # beyond any log; Python refuses to read thousands
+REASON_LIMIT = 2000
 
 
 class _Create(msgspec.Struct, rename="camel"):
@@ -26,11 +27,18 @@ class _Create(msgspec.Struct, rename="camel"):
     conversation_id: str | None = None
     parent_id: str | UnsetType | None = UNSET
     model: str | None = None
+    # Unknown fields are ignored, but to ignore these would silently lose the conversation's history.
+    misspelt_conversation: Any = msgspec.field(name="conversation_id", default=None)
+    misspelt_parent: Any = msgspec.field(name="parent_id", default=None)
+
+    def __post_init__(self) -> None:
+        if self.misspelt_conversation or self.misspelt_parent:
+            raise BadRequest("The fields are spelt conversationId and parentId.")
 
 
 class _Decision(msgspec.Struct):
     approved: bool
-    reason: str | None = None
+    reason: Annotated[str, msgspec.Meta(max_length=REASON_LIMIT)] | None = None
 
 
 async def owned(caller: Caller, session_id: str) -> UUID:
@@ -43,7 +51,7 @@ async def owned(caller: Caller, session_id: str) -> UUID:
 async def start(request: HttpRequest, caller: Caller, new: NewSession) -> Session:
     """Start a session for an HTTP caller, under their `Idempotency-Key` if they sent one."""
     if key := request.META.get("HTTP_IDEMPOTENCY_KEY", "").strip():
-        whose = f"user {caller.owner_id}" if caller.user else f"guest {request.META.get('REMOTE_ADDR')}"
+        whose = f"user {caller.owner_id}" if caller.user else f"guest {client_address(request)}"
         new.idempotency_key = f"{whose}\n{key}"
     session = await worker.current().create(new)
     if not caller.user:
@@ -91,18 +99,20 @@ async def stream(request: HttpRequest, caller: Caller, session_id: str) -> HttpR
     if not batches:
         return HttpResponse(status=204)
     await count_stream(request, caller)
-    return stream_reply(request, _frames(batches))
+    return stream_reply(request, _frames(batches, may_be_quiet=cursor > 0))
 
 
 def whole_number(name: str, text: str) -> int:
     digits = text.strip()
-    if not (digits.isascii() and digits.isdigit()) or len(digits) > CURSOR_DIGITS:
+    if not (digits.isascii() and digits.isdigit()):
         raise BadRequest(f"{name} must be a whole number.", "bad_cursor")
-    return int(digits)
+    return int(digits.lstrip("0")[:CURSOR_DIGITS] or "0")
 
 
-async def _frames(batches: AsyncGenerator[list[Record]]) -> AsyncGenerator[bytes]:
+async def _frames(batches: AsyncGenerator[list[Record]], may_be_quiet: bool) -> AsyncGenerator[bytes]:
     async with contextlib.aclosing(batches):
+        if may_be_quiet:
+            yield b""  # Daphne holds the headers back until there is a body
         async for records in batches:
             yield ("".join([record.frame for record in records]) or PING_FRAME).encode()
 
@@ -111,3 +121,4 @@ sessions_view = endpoint(POST=create)
 session_view = endpoint(GET=snapshot, DELETE=cancel)
 stream_view = endpoint(GET=stream)
 approval_view = endpoint(POST=approve)
+unknown_view = public_endpoint()
