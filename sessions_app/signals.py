@@ -1,4 +1,4 @@
 from django.dispatch import Signal
 
-# Sent with `snapshot` by the worker that committed a session's terminal event.
+# Sent with `snapshot` and `user_id`, after the commit, by the worker that ended a session.
 session_ended = Signal()

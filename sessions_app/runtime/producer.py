@@ -16,6 +16,7 @@ from ..store.leases import Claim, LeaseLost
 from ..store.log import now_ms
 from ..store.writer import Log
 from .calls import close_open_calls
+from .custom import CustomLoop
 from .tool_loop import Services, ToolLoop
 
 logger = logging.getLogger(__name__)
@@ -29,7 +30,12 @@ class Producer:
         self.decided = asyncio.Event()  # there may be a decision to read
         self._taken_over = claim.interrupted
         self._services = services
-        self._loop = ToolLoop(log, services, self.decided, self._stalled)
+        self._model = model = config().offered_models.get(claim.session.model)
+        self._loop = (
+            CustomLoop(log, services.lease, self._stalled)
+            if model and model.producer
+            else ToolLoop(log, services, self.decided, self._stalled)
+        )
         self._scope: asyncio.Timeout | None = None
         self._stopped = False
         self._ending: Terminal | None = None  # why it was stopped; None hands the session over
@@ -41,6 +47,8 @@ class Producer:
             self.stop(Cancelled())
         elif claim.interrupted and claim.session.crashes >= MOST_CRASHES:
             self.stop(Error("The answer was lost in a crash three times.", "recovery_exhausted"))
+        elif claim.interrupted and model and model.producer and not model.idempotent:
+            self.stop(Error("The answer was interrupted, and is not safe to run again.", "interrupted"))
 
     def stop(self, ending: Terminal | None) -> None:
         """Close the model's request, stop the tools, and only then write the ending, if there is one."""
@@ -79,13 +87,12 @@ class Producer:
             self._scope = None
 
     async def _answer(self) -> Terminal | None:
-        model = config().offered_models.get(self.log.session.model)
-        if not model:
+        if not self._model:
             return Error(f"The model {self.log.session.model} is no longer set up.", "unknown_model")
         if self._taken_over:
             keep = self.log.progress.fold.answer.settled_event_id
             self.log.append(Recovered(keep), Note(worker=self._services.lease.name))
-        return await self._loop.run(model, self._taken_over)
+        return await self._loop.run(self._model, self._taken_over)
 
     def _stalled(self) -> None:
         self.stop(Error(f"The model made no progress for {config().stall_seconds:g} s.", "stalled"))

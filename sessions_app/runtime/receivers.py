@@ -1,0 +1,29 @@
+"""Calling the host project's receivers of `session_ended`, where they cannot hold up an answer."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+from channels.db import database_sync_to_async
+
+from ..models import Session
+from ..signals import session_ended
+from ..store.log import snapshot
+from .tasks import spawn
+
+# Few, since each may hold a database connection. An async receiver runs on the loop, but its
+# queries come back to the thread that waits for it.
+_threads = ThreadPoolExecutor(3, "unbroken-signal")
+
+unfinished: set[asyncio.Task[None]] = set()  # for a drain to wait on
+
+
+def announce(session: Session) -> None:
+    if session_ended.has_listeners(Session):
+        send = database_sync_to_async(_send, thread_sensitive=False, executor=_threads)
+        task = spawn(send(session), "session_ended")
+        unfinished.add(task)
+        task.add_done_callback(unfinished.discard)
+
+
+def _send(session: Session) -> None:
+    session_ended.send_robust(Session, snapshot=snapshot(session), user_id=session.owner_id)
