@@ -86,7 +86,8 @@ class CustomLoop:
 
     async def _read(self, context: ProducerContext, recorder: Recorder, stall: IdleTimer) -> Exception | None:
         try:
-            events = import_string(context.model.producer)(context)
+            # In a thread, because an agent's library can take seconds to import.
+            events = (await asyncio.to_thread(import_string, context.model.producer))(context)
             if not inspect.isasyncgen(events):
                 raise BadProducer(f"is not an async generator: it returned a {type(events).__name__}")
             async with contextlib.aclosing(events):

@@ -91,7 +91,9 @@ class Recorder:
         if not call.name or not isinstance(call.input, dict | str):
             raise BadProducer("started a call without a name, or whose input is no dict or string")
         self._count(call.name + msgspec.json.encode(call.input).decode())
-        if same := next((old for old in self._kept if (old.name, old.input) == (call.name, call.input)), None):
+        if same := next(
+            (old for old in self._kept if (old.name, old.input) == (call.name, call.input)), None
+        ):
             self._kept.remove(same)
             self._held.clear()
             self._open[call.tool_call_id] = same.tool_call_id
@@ -129,7 +131,10 @@ class Recorder:
 
     def _use(self, usage: Usage) -> None:
         total = self.usage + usage if self.usage else usage
-        if min(usage.input_tokens, usage.output_tokens) < 0 or total.input_tokens + total.output_tokens > MOST_TOKENS:
+        if (
+            min(usage.input_tokens, usage.output_tokens) < 0
+            or total.input_tokens + total.output_tokens > MOST_TOKENS
+        ):
             raise BadProducer("reported an impossible number of tokens")
         self.usage = total
 

@@ -1,0 +1,148 @@
+"""For a host project's own tests: a fake model, and a worker that needs no server."""
+
+import asyncio
+import contextlib
+import json
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+from unittest import mock
+
+import msgspec
+from asgiref.current_thread_executor import CurrentThreadExecutor
+from asgiref.sync import AsyncToSync, async_to_sync, sync_to_async
+from django.db import connections
+from django.db.models import Q
+
+from .api import SessionHandle
+from .conf import Config, Model
+from .models import LIVE, Session
+from .protocol.events import Record, TextDelta
+from .providers.base import Finish, ModelRequest, Output, ProviderError, ToolCall
+from .runtime import receivers
+from .runtime.worker import Worker
+from .store import db, log
+
+__all__ = ["Call", "Fail", "FakeModel", "arun_sessions", "fake_model", "run_sessions"]
+
+CHECK_SECONDS = 0.005
+
+
+@dataclass(frozen=True)
+class Call:
+    """The model calls a tool, which really runs."""
+
+    name: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Fail:
+    """The model's request fails."""
+
+    message: str = "The fake model failed."
+    code: str = "model_error"
+
+
+Piece = str | Call | Fail
+
+
+class FakeModel:
+    """A provider that gives each request the next of its replies."""
+
+    def __init__(self, replies: Sequence[Piece | list[Piece]]) -> None:
+        self.requests: list[ModelRequest] = []
+        self._replies = [reply if isinstance(reply, list) else [reply] for reply in replies]
+        if not all(isinstance(piece, Piece) for reply in self._replies for piece in reply):
+            raise TypeError("A reply must be a string, a Call, a Fail or a list of them.")
+
+    @property
+    def prompts(self) -> list[str]:
+        return [request.turns[-1].prompt for request in self.requests]
+
+    async def stream(self, request: ModelRequest) -> AsyncGenerator[Output]:
+        self.requests.append(request)
+        if not self._replies:
+            raise ProviderError("The fake model has no reply left.", "no_reply_left")
+        for piece in self._replies.pop(0):
+            if isinstance(piece, Fail):
+                raise ProviderError(piece.message, piece.code)
+            yield (
+                TextDelta(piece)
+                if isinstance(piece, str)
+                else ToolCall(piece.name, json.dumps(piece.arguments))
+            )
+        yield Finish("stop")
+
+    async def close(self) -> None:
+        pass
+
+
+_provider: Any = None  # what the faked models name as their provider's class
+
+
+@contextlib.contextmanager
+def fake_model(*replies: Piece | list[Piece]) -> Iterator[FakeModel]:
+    """Stand in for every model's provider. Code that follows a session runs it, as no server will."""
+    fake = FakeModel(replies)
+    offered = vars(Config)["offered_models"]
+
+    def faked(config: Config) -> dict[str, Model]:
+        return {
+            name: msgspec.structs.replace(entry, provider=f"{__name__}._provider", mcp_servers=[])
+            for name, entry in offered.__get__(config, Config).items()
+        }
+
+    with (
+        mock.patch.object(Config, "offered_models", property(faked)),
+        mock.patch(f"{__name__}._provider", lambda model: fake),
+        mock.patch.object(SessionHandle, "_without_waiting", _run_and_read),
+    ):
+        yield fake
+
+
+def run_sessions(timeout: float = 30) -> None:
+    """Be a worker until each stored session has ended or waits for an approval."""
+    with contextlib.ExitStack() as patches:
+        # A worker renews its connections, which would end the transaction around the test.
+        for database in connections.all():
+            patches.enter_context(mock.patch.object(database, "close"))
+        async_to_sync(_work, force_new_loop=True)(timeout)
+
+
+arun_sessions = sync_to_async(run_sessions)
+
+
+def _run_and_read(session: SessionHandle, after: int) -> list[Record]:
+    run_sessions()
+    return [entry.record for entry in log.entries(session.id, after)]
+
+
+async def _work(timeout: float) -> None:
+    loop = asyncio.get_running_loop()
+    with _on_the_tests_thread(loop):
+        worker = Worker(loop)
+        try:
+            async with asyncio.timeout(timeout):
+                while await db.read(_work_is_left) or len(worker.producers) or receivers.unfinished:
+                    worker.hints.tell("pending")
+                    await asyncio.sleep(CHECK_SECONDS)
+        except TimeoutError:
+            raise TimeoutError(f"The sessions did not end within {timeout:g} s.") from None
+        finally:
+            await worker.shut_down(0)
+
+
+def _on_the_tests_thread(loop: asyncio.AbstractEventLoop) -> contextlib.AbstractContextManager[Any]:
+    """Only that thread's connection sees what the test has not committed."""
+    tests_thread, run_in_executor = AsyncToSync.executors.current, loop.run_in_executor
+
+    def redirect(executor: Any, *job: Any) -> Any:
+        already_there = isinstance(executor, CurrentThreadExecutor)
+        return run_in_executor(executor if already_there else tests_thread, *job)
+
+    return mock.patch.object(loop, "run_in_executor", redirect)
+
+
+def _work_is_left() -> bool:
+    return Session.objects.filter(LIVE, Q(pending=True) | Q(worker__isnull=False)).exists()
