@@ -75,7 +75,8 @@ def _database() -> dict[str, Any]:
     )
     if database["ENGINE"].endswith("sqlite3"):
         # FULL, because with NORMAL a power cut can take back an event that a reader has seen.
-        pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL"
+        # Small pages, because each event writes one.
+        pragmas = "PRAGMA page_size=2048; PRAGMA synchronous=FULL"
         options = {"transaction_mode": "IMMEDIATE", "timeout": 5, "init_command": pragmas}
     else:
         options = {"pool": {"min_size": 1, "max_size": 8, "timeout": 3}, "connect_timeout": 3}

@@ -19,6 +19,7 @@ from ..tools import Toolboxes
 from .follow import Tails
 from .hints import Hints
 from .lease import Lease
+from .pacing import Pacing
 from .producer import Producer
 from .tasks import spawn
 from .timing import nap
@@ -30,16 +31,12 @@ BUSY_POLL_SECONDS = 0.25
 IDLE_POLL_SECONDS = 1
 CLAIMS_AT_ONCE = 50
 
-# A token costs little and a wake-up much, so a busy worker reads each model's socket less often.
-READS_A_SECOND = 7000
-SHORTEST_PACE, LONGEST_PACE = 0.005, 0.14
-COMMITS_A_PACE = 8
-
 
 class Producers:
     def __init__(self, lease: Lease, tails: Tails, hints: Hints) -> None:
-        self.writer = Writer(self._committed, self._refused, lambda: self.pace() / COMMITS_A_PACE)
-        self.services = Services(lease, Providers(), Toolboxes(), self.pace)
+        pacing = Pacing(lambda: len(self._running))
+        self.writer = Writer(self._committed, self._refused, pacing.between_commits)
+        self.services = Services(lease, Providers(), Toolboxes(), pacing.until_next_read)
         self.starting: set[UUID] = set()  # being stored, with this worker as their holder
         self.look_now = asyncio.Event()
         self.claiming = True
@@ -55,10 +52,6 @@ class Producers:
     @property
     def room(self) -> float:
         return (config().max_active_per_worker or float("inf")) - len(self)
-
-    def pace(self) -> float:
-        pace = len(self._running) / READS_A_SECOND
-        return min(pace, LONGEST_PACE) if pace >= SHORTEST_PACE else 0
 
     def start(self, claim: Claim) -> None:
         session = claim.session

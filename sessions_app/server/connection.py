@@ -1,9 +1,11 @@
 """One HTTP request under Daphne, with what Daphne lacks: a body limit and back-pressure."""
 
 import asyncio
+import contextlib
 from typing import Any
 
 from daphne.http_protocol import WebRequest
+from twisted.internet import tcp
 
 from ..conf import config
 from ..errors import TooLarge
@@ -47,6 +49,21 @@ class Request(WebRequest):  # type: ignore[misc]
         )
         # The rest is read and dropped for a moment: closing at once would reset the reply away.
         asyncio.get_running_loop().call_later(LINGER_SECONDS, self.channel.transport.abortConnection)
+
+    def handle_reply(self, message: dict[str, Any]) -> None:
+        # Twisted would queue each frame and wait for the loop to say that the socket has room,
+        # which costs three times as much as sending it. So try the socket first.
+        body = message.get("body")
+        transport = self.channel.transport if self.chunked and self.channel and not self.finished else None
+        if not (body and message.get("more_body") and type(transport) is tcp.Server):
+            super().handle_reply(message)
+            return
+        chunk = b"%x\r\n%b\r\n" % (len(body), body)
+        if transport.connected and not (transport.dataBuffer or transport._tempDataBuffer):
+            with contextlib.suppress(OSError):  # Twisted meets the same error, and handles it
+                chunk = chunk[transport.socket.send(chunk) :]
+        if chunk:
+            transport.write(chunk)
 
     def finish(self) -> None:
         self.unregisterProducer()

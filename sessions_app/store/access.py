@@ -7,8 +7,14 @@ from django.db.models import QuerySet
 
 from ..errors import NotFound
 from ..models import Conversation, Session
+from . import sql
 
 OwnerId = Any  # the user model's primary key, or None for a guest, whose only key is the random id
+
+_OWNER = (
+    f"SELECT s.owner_id FROM {sql.table(Session)} s JOIN {sql.table(Conversation)} c"
+    " ON c.id = s.conversation_id WHERE s.id = %s AND NOT c.hidden"
+)
 
 
 def parse_id(text: object, what: str = "session") -> UUID:
@@ -47,5 +53,5 @@ def session(owner_id: OwnerId, session_id: UUID) -> Session:
 
 
 def require_session(owner_id: OwnerId, session_id: UUID) -> None:
-    if not sessions(owner_id).filter(id=session_id).exists():
+    if sql.rows(_OWNER, session_id.hex) != [(*sql.stored_values(Session, {"owner_id": owner_id}),)]:
         raise NotFound

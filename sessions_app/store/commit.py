@@ -4,20 +4,19 @@ from typing import NamedTuple
 from uuid import UUID
 
 import msgspec
-from django.db import connection
 from django.utils import timezone
 
 from ..conf import config
 from ..models import Conversation, Decision, Event, Session, UsageRecord
 from ..protocol.events import Usage
 from ..protocol.phases import Phase, Trigger, advance
-from . import db, leases
+from . import db, leases, sql
 from .log import Entry
 from .progress import Progress
 
 # One statement with one parameter whatever the batch's size: it is prepared once, and the
 # thread gives up the interpreter lock once.
-_INSERT = f"INSERT INTO {Event._meta.db_table} (session_id, number, at, type, data, note) SELECT " + (
+_INSERT = f"INSERT INTO {sql.table(Event)} (session_id, number, at, type, data, note) SELECT " + (
     ", ".join(f"json_extract(value, '$[{column}]')" for column in range(6)) + " FROM json_each(%s)"
     if db.SQLITE
     else "(value->>0)::uuid, (value->1)::int, (value->2)::bigint, value->>3, value->>4, value->>5"
@@ -39,8 +38,7 @@ def insert(appends: list[Append]) -> None:
         for session, entries, _ in appends
         for record, at, note in entries
     ]
-    with connection.cursor() as cursor:
-        cursor.execute(_INSERT, [encode(rows).decode()])
+    sql.execute(_INSERT, encode(rows).decode())
 
 
 def commit(worker_id: UUID, appends: list[Append], in_doubt: bool) -> None:
@@ -50,9 +48,9 @@ def commit(worker_id: UUID, appends: list[Append], in_doubt: bool) -> None:
         if in_doubt:
             appends = [append for append in appends if not _was_committed(append)]
         insert(appends)
-        closing = [(session, progress) for session, _, progress in appends if progress]
-        if closing:
-            _close(closing)
+        for session, _, progress in appends:
+            if progress:
+                _close(session, progress)
 
 
 def _was_committed(append: Append) -> bool:
@@ -62,18 +60,14 @@ def _was_committed(append: Append) -> bool:
     return not Session.objects.filter(id=append.session.id, worker=append.session.worker_id).exists()
 
 
-def _close(closing: list[tuple[Session, Progress]]) -> None:
+def _close(session: Session, progress: Progress) -> None:
     # The conversation before its session, as in a create, or the two could deadlock.
-    conversations = [session.conversation_id for session, _ in closing]
-    Conversation.objects.filter(id__in=conversations).update(updated_at=timezone.now())
-    used = []
-    for session, progress in closing:
-        if progress.fold.phase is Phase.WAITING:
-            _park(session, progress)
-        else:
-            _end(session, progress)
-            used.append(_usage_record(session, progress))
-    UsageRecord.objects.bulk_create(used)
+    sql.update(Conversation, {"id": session.conversation_id}, updated_at=timezone.now())
+    if progress.fold.phase is Phase.WAITING:
+        _park(session, progress)
+    else:
+        _end(session, progress)
+        sql.insert(_usage_record(session, progress))
 
 
 def _park(session: Session, progress: Progress) -> None:
@@ -99,8 +93,8 @@ def _end(session: Session, progress: Progress) -> None:
         "answer": msgspec.json.encode(answer).decode(),
         "notes": msgspec.json.encode(progress.notes).decode(),
     }
-    held = Session.objects.filter(id=session.id, epoch=session.epoch)
-    if not held.update(worker=None, pending=False, **ending):
+    held = {"id": session.id, "epoch": session.epoch}
+    if not sql.update(Session, held, worker_id=None, pending=False, **ending):
         raise leases.LeaseLost
     for field, value in ending.items():
         setattr(session, field, value)

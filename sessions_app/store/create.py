@@ -14,7 +14,7 @@ from ..models import Conversation, Session
 from ..protocol.events import Note, Record, Start
 from ..protocol.phases import Phase
 from ..protocol.text import clean
-from . import access, db, decisions, limits
+from . import access, db, decisions, limits, sql
 from .commit import Append, insert
 from .leases import Claim
 from .log import Entry, now_ms
@@ -86,12 +86,11 @@ def create(new: NewSession, holder: Holder | None = None) -> Created | Stopping:
             decisions.cancel(newest.id)
             return Stopping(newest.id)
         if conversation:
-            Conversation.objects.filter(id=conversation.id).update(updated_at=timezone.now())
+            sql.update(Conversation, {"id": conversation.id}, updated_at=timezone.now())
         else:
             title = " ".join(new.prompt.lstrip("\ufeff").split(maxsplit=TITLE_LENGTH))[:TITLE_LENGTH]
-            conversation = Conversation.objects.create(
-                owner_id=new.owner_id, title=title, client_key=new.conversation_key
-            )
+            conversation = Conversation(owner_id=new.owner_id, title=title, client_key=new.conversation_key)
+            sql.insert(conversation)
         return _insert(new, conversation, parent_id, newest.number + 1 if newest else 1, holder)
 
 
@@ -131,9 +130,9 @@ def _parent(new: NewSession, conversation: Conversation | None, newest: Session 
 def _insert(
     new: NewSession, conversation: Conversation, parent_id: UUID | None, number: int, holder: Holder | None
 ) -> Created:
-    session = Session.objects.create(
+    session = Session(
         id=new.id,
-        conversation=conversation,
+        conversation_id=conversation.id,
         number=number,
         parent_id=parent_id,
         owner_id=new.owner_id,
@@ -146,6 +145,7 @@ def _insert(
         request_hash=new.idempotency_key and new.request_hash,
         client_key=new.client_key,
     )
+    sql.insert(session)
     entries = [Entry(Record.of(1, Start(session.model)), now_ms(), holder and Note(worker=holder.name))]
     insert([Append(session, entries)])
     return Created(session, holder and Claim(session, Progress(entries), interrupted=False))

@@ -7,14 +7,17 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar, TypeVarTuple
+from typing import Any, TypeVar, TypeVarTuple
 from uuid import UUID
 
 from django.db import DEFAULT_DB_ALIAS, InterfaceError, OperationalError, connection, connections
+from django.db.backends.signals import connection_created
 from django.db.transaction import atomic
+from django.dispatch import receiver
 
 from ..conf import config
 from ..errors import Unavailable
+from . import sql
 
 logger = logging.getLogger(__name__)
 
@@ -26,12 +29,28 @@ IDLE_SECONDS = 0.5  # a connection unused for longer may have died with its serv
 RETRY_SECONDS = 0.25
 
 SQLITE = connection.vendor == "sqlite"
+_BEGIN = (
+    "SELECT set_config(name, coalesce(%s, current_setting(name)), true),"
+    " pg_advisory_xact_lock(hashtextextended(%s, 0))"  # takes no lock for NULL
+    " FROM (VALUES ('idle_in_transaction_session_timeout')) setting (name)"
+)
 
-_log_thread = ThreadPoolExecutor(1, "unbroken-log")
+_thread = threading.local()
+_log_thread = ThreadPoolExecutor(1, "unbroken-log", lambda: setattr(_thread, "writes_log", True))
 _read_threads = ThreadPoolExecutor(2, "unbroken-read")
 # SQLite has one write lock, and a queue hands it on faster than its busy handler's sleeps.
 _write_threads = _log_thread if SQLITE else ThreadPoolExecutor(2, "unbroken-write")
-_thread = threading.local()
+
+
+@receiver(connection_created)
+def _share_sqlite(connection: Any, **_: object) -> None:
+    """With SQLite's defaults, a project's own queries fail at once while a log is being written."""
+    if connection.vendor == "sqlite" and connection.alias == DEFAULT_DB_ALIAS:
+        connection.transaction_mode = connection.transaction_mode or "IMMEDIATE"
+        connection.connection.execute("PRAGMA journal_mode=WAL")
+        if getattr(_thread, "writes_log", False):
+            # Each live session has an index page of its own: keep them, and copy them back seldom.
+            connection.connection.executescript("PRAGMA cache_size=-32000; PRAGMA wal_autocheckpoint=8000")
 
 
 async def read(query: Callable[[*Args], Result], *args: *Args) -> Result:
@@ -78,10 +97,6 @@ def _connected(keep: bool) -> Iterator[None]:
         idle = time.monotonic() - getattr(_thread, "used_at", 0)
         if database.connection and idle > IDLE_SECONDS and not database.is_usable():
             database.close()
-        if SQLITE and not database.connection:
-            database.connect()
-            # A deferred transaction that reads and then writes fails at once under contention.
-            database.transaction_mode = "IMMEDIATE"  # type: ignore[attr-defined]
         yield
     except (OperationalError, InterfaceError) as error:
         logger.warning("The database is unavailable: %s", str(error).partition("\n")[0])
@@ -98,16 +113,13 @@ def _connected(keep: bool) -> Iterator[None]:
 @contextlib.contextmanager
 def transaction(lock: str | None = None) -> Iterator[None]:
     """A transaction that, if it names a lock, runs after any other that names the same one."""
-    inside_callers = connection.in_atomic_block
+    database = connections[DEFAULT_DB_ALIAS]
+    inside_callers = database.in_atomic_block
     with atomic():
         if not SQLITE:
-            with connection.cursor() as cursor:
-                if not inside_callers:
-                    # Otherwise a frozen worker would hold its row locks against its successor.
-                    patience = round(config().lease_seconds * 1000)
-                    cursor.execute(f"SET LOCAL idle_in_transaction_session_timeout = {patience}")
-                if lock:
-                    cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [lock])
+            # Without this timeout, a frozen worker would hold its row locks against its successor.
+            patience = None if inside_callers else str(round(config().lease_seconds * 1000))
+            sql.execute(_BEGIN, patience, lock)
         yield
 
 

@@ -6,16 +6,15 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 import msgspec
-from django.db import connection
 
 from ..models import Event, Session
 from ..protocol.events import TERMINAL_TYPES, Note, Record
 from ..protocol.fold import Answer, Fold
 from ..protocol.phases import LIVE_PHASES, Phase
 from ..protocol.transcript import Turn, turn_of
-from . import db
+from . import db, sql
 
-_EVENTS = Event._meta.db_table
+_EVENTS = sql.table(Event)
 _WANTED = (
     "SELECT json_extract(value, '$[0]') AS id, json_extract(value, '$[1]') AS cursor FROM json_each(%s)"
     if db.SQLITE
@@ -30,6 +29,7 @@ _NEWER = (
     else f"SELECT session_id, number, type, data FROM ({_WANTED}) wanted, LATERAL (SELECT * FROM {_EVENTS}"
     f" WHERE {_AFTER_CURSOR} OFFSET 0) event"
 )
+_LAST = f"SELECT number, type FROM {_EVENTS} WHERE session_id = %s ORDER BY number DESC LIMIT 1"
 
 
 def now_ms() -> int:
@@ -52,9 +52,7 @@ class Extent(NamedTuple):
 def newer(cursors: Mapping[UUID, int], most: int) -> dict[UUID, list[Record]]:
     """Up to `most` events after each session's cursor, in one query."""
     wanted = msgspec.json.encode([(session_id.hex, cursor) for session_id, cursor in cursors.items()])
-    with connection.cursor() as sql:
-        sql.execute(f"{_NEWER} ORDER BY number", [wanted.decode(), most])
-        rows = sql.fetchall()
+    rows = sql.rows(f"{_NEWER} ORDER BY number", wanted.decode(), most)
     found: dict[UUID | str, list[Record]] = {}
     for session_id, number, event_type, data in rows:
         found.setdefault(session_id, []).append(Record(number, event_type, data))
@@ -63,8 +61,8 @@ def newer(cursors: Mapping[UUID, int], most: int) -> dict[UUID, list[Record]]:
 
 def extent(session_id: UUID) -> Extent | None:
     """How far the log has come; None if it is pruned or deleted."""
-    last = Event.objects.filter(session=session_id).order_by("-number").values_list("number", "type").first()
-    return last and Extent(last[0], last[1] in TERMINAL_TYPES)
+    last = sql.rows(_LAST, session_id.hex)
+    return Extent(last[0][0], last[0][1] in TERMINAL_TYPES) if last else None
 
 
 def readable(session_ids: Iterable[UUID]) -> set[UUID]:

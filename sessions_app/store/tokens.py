@@ -2,9 +2,14 @@
 
 import hashlib
 import secrets
+from functools import cache
 from typing import Any
 
+from django.contrib.auth import get_user_model
+from django.db.models.expressions import RawSQL
+
 from ..models import Token
+from . import sql
 
 
 def _digest(secret: str) -> str:
@@ -21,5 +26,11 @@ def issue(token: Token) -> str:
 
 def user_of(secret: str) -> Any:
     """The active user of a token that is not revoked, or None."""
-    token = Token.objects.select_related("user").filter(digest=_digest(secret), revoked_at=None).first()
-    return token.user if token and token.user.is_active else None
+    user = next(iter(get_user_model()._default_manager.raw(_user_query(), [_digest(secret)])), None)
+    return user if user and user.is_active else None
+
+
+@cache
+def _user_query() -> str:
+    owners = f"(SELECT user_id FROM {sql.table(Token)} WHERE digest = %s AND revoked_at IS NULL)"
+    return str(get_user_model()._base_manager.filter(pk=RawSQL(owners, [""])).query.sql_with_params()[0])
