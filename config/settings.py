@@ -1,11 +1,9 @@
 """The bundled project's settings. docs/settings.md lists the variables that they read."""
 
 from pathlib import Path
-from typing import Any
-
-import dj_database_url
 
 from . import environment as env
+from .database import database
 
 # The checkout, or the installed `sessions_app`: both hold `templates` and `static`.
 BASE_DIR = Path(__file__).resolve().parent.parent
@@ -66,24 +64,7 @@ TEMPLATES = [
 ]
 
 
-def _database() -> dict[str, Any]:
-    url = env.text("DATABASE_URL")
-    database: dict[str, Any] = (
-        dict(dj_database_url.parse(url))
-        if url
-        else {"ENGINE": "django.db.backends.sqlite3", "NAME": env.private_file(DATA_DIR / "db.sqlite3")}
-    )
-    if database["ENGINE"].endswith("sqlite3"):
-        # FULL, because with NORMAL a power cut can take back an event that a reader has seen.
-        # Small pages, because each event writes one.
-        pragmas = "PRAGMA page_size=2048; PRAGMA synchronous=FULL"
-        options = {"transaction_mode": "IMMEDIATE", "timeout": 5, "init_command": pragmas}
-    else:
-        options = {"pool": {"min_size": 1, "max_size": 8, "timeout": 3}, "connect_timeout": 3}
-    return {**database, "OPTIONS": options | database.get("OPTIONS", {})}
-
-
-DATABASES = {"default": _database()}
+DATABASES = {"default": database(DATA_DIR)}
 
 if redis_url := env.text("REDIS_URL"):
     CHANNEL_LAYERS = {
@@ -121,6 +102,7 @@ LOGGING = {
         "django": {"level": "WARNING"},
         # Its warnings hold the path of each 4xx, and a sign-in link is a path.
         "django.request": {"level": "ERROR"},
+        "psycopg.pool": {"level": "ERROR"},  # it warns at each try of an outage that we report once
         "sessions_app": {"level": env.text("DJANGO_LOG_LEVEL", "INFO").upper()},
     },
 }

@@ -1,4 +1,5 @@
 import uuid
+from typing import Any
 
 from django.conf import settings
 from django.db import models
@@ -10,6 +11,13 @@ from .protocol.phases import Phase
 
 PHASES = [(phase.value, phase.value) for phase in Phase]
 LIVE = Q(ended_at__isnull=True)
+
+
+def _owner() -> "models.ForeignKey[Any, Any]":
+    # store/retention.py removes a deleted user's rows: a cascade would load and list every event.
+    return models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.DO_NOTHING, null=True, db_index=False, related_name="+"
+    )
 
 
 class Worker(models.Model):
@@ -27,9 +35,7 @@ class Worker(models.Model):
 
 class Conversation(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
-    owner = models.ForeignKey(
-        settings.AUTH_USER_MODEL, models.CASCADE, null=True, db_index=False, related_name="+"
-    )
+    owner = _owner()
     title = models.CharField(max_length=200)
     # The id that a foreign client chose for it.
     client_key = models.CharField(max_length=255, blank=True)
@@ -67,9 +73,7 @@ class Session(models.Model):
     parent = models.ForeignKey(
         "self", models.DO_NOTHING, null=True, db_index=False, db_constraint=False, related_name="+"
     )
-    owner = models.ForeignKey(
-        settings.AUTH_USER_MODEL, models.CASCADE, null=True, db_index=False, related_name="+"
-    )
+    owner = _owner()
     model = models.CharField(max_length=200)
     phase = models.CharField(max_length=16, choices=PHASES, default=Phase.STREAMING.value)
     created_at = models.DateTimeField(default=timezone.now)
@@ -102,6 +106,7 @@ class Session(models.Model):
             models.Index(fields=["owner"], condition=LIVE, name="unbroken_session_live"),
             models.Index(fields=["worker"], condition=Q(worker__isnull=False), name="unbroken_session_held"),
             models.Index(fields=["created_at"], condition=Q(pending=True), name="unbroken_session_pending"),
+            models.Index(fields=["ended_at"], condition=Q(pruned=False), name="unbroken_session_unpruned"),
         ]
         constraints = [
             models.UniqueConstraint(fields=["conversation", "number"], name="unbroken_session_number"),
@@ -154,9 +159,7 @@ class UsageRecord(models.Model):
     """What one ended session used. It holds no text, and outlives the conversation."""
 
     session_id = models.UUIDField(primary_key=True)
-    owner = models.ForeignKey(
-        settings.AUTH_USER_MODEL, models.CASCADE, null=True, db_index=False, related_name="+"
-    )
+    owner = _owner()
     model = models.CharField(max_length=200)
     phase = models.CharField(max_length=16, choices=PHASES)
     started_at = models.DateTimeField(db_index=True)
@@ -167,13 +170,35 @@ class UsageRecord(models.Model):
     estimated = models.BooleanField()
     cost = models.FloatField()
     recoveries = models.PositiveIntegerField()
+    reason = models.CharField(max_length=64, blank=True)  # the finish reason, or the error's code
+    tallied = models.BooleanField(default=False)
 
     class Meta:
         default_permissions = ["view"]
-        indexes = [models.Index(fields=["owner", "started_at"], name="unbroken_usage_owner")]
+        verbose_name_plural = "overview"  # its page in the admin site
+        indexes = [
+            models.Index(fields=["owner", "started_at"], name="unbroken_usage_owner"),
+            models.Index(fields=["started_at"], condition=Q(tallied=False), name="unbroken_usage_untallied"),
+        ]
 
     def __str__(self) -> str:
         return str(self.session_id)
+
+
+class Tally(models.Model):
+    """A running total of usage records, for /metrics. It never falls, whatever is deleted."""
+
+    pk = models.CompositePrimaryKey("model", "name", "label")
+    model = models.CharField(max_length=200)
+    name = models.CharField(max_length=32)
+    label = models.CharField(max_length=100, blank=True)
+    value = models.FloatField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class OpenStream(models.Model):

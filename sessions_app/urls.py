@@ -1,4 +1,4 @@
-from django.urls import path
+from django.urls import path, re_path
 
 from .web import conversations, health, metrics, openapi, sessions
 from .web.dialects import urls as dialects
@@ -17,4 +17,5 @@ urlpatterns = [
     *metrics.urlpatterns,
     *openapi.urlpatterns,
     *pages.urlpatterns,
+    re_path(r"^(?:sessions|conversations)/", sessions.unknown_view),
 ]

@@ -16,6 +16,30 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="Tally",
+            fields=[
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "model",
+                        "name",
+                        "label",
+                        blank=True,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
+                    ),
+                ),
+                ("model", models.CharField(max_length=200)),
+                ("name", models.CharField(max_length=32)),
+                ("label", models.CharField(blank=True, max_length=100)),
+                ("value", models.FloatField()),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
             name="Worker",
             fields=[
                 (
@@ -45,7 +69,7 @@ class Migration(migrations.Migration):
                     models.ForeignKey(
                         db_index=False,
                         null=True,
-                        on_delete=django.db.models.deletion.CASCADE,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
                         related_name="+",
                         to=settings.AUTH_USER_MODEL,
                     ),
@@ -100,7 +124,7 @@ class Migration(migrations.Migration):
                     models.ForeignKey(
                         db_index=False,
                         null=True,
-                        on_delete=django.db.models.deletion.CASCADE,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
                         related_name="+",
                         to=settings.AUTH_USER_MODEL,
                     ),
@@ -240,18 +264,21 @@ class Migration(migrations.Migration):
                 ("estimated", models.BooleanField()),
                 ("cost", models.FloatField()),
                 ("recoveries", models.PositiveIntegerField()),
+                ("reason", models.CharField(blank=True, max_length=64)),
+                ("tallied", models.BooleanField(default=False)),
                 (
                     "owner",
                     models.ForeignKey(
                         db_index=False,
                         null=True,
-                        on_delete=django.db.models.deletion.CASCADE,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
                         related_name="+",
                         to=settings.AUTH_USER_MODEL,
                     ),
                 ),
             ],
             options={
+                "verbose_name_plural": "overview",
                 "default_permissions": ["view"],
             },
         ),
@@ -306,6 +333,12 @@ class Migration(migrations.Migration):
             index=models.Index(fields=["owner", "started_at"], name="unbroken_usage_owner"),
         ),
         migrations.AddIndex(
+            model_name="usagerecord",
+            index=models.Index(
+                condition=models.Q(("tallied", False)), fields=["started_at"], name="unbroken_usage_untallied"
+            ),
+        ),
+        migrations.AddIndex(
             model_name="session",
             index=models.Index(fields=["-created_at"], name="unbroken_session_recent"),
         ),
@@ -329,6 +362,12 @@ class Migration(migrations.Migration):
             model_name="session",
             index=models.Index(
                 condition=models.Q(("pending", True)), fields=["created_at"], name="unbroken_session_pending"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="session",
+            index=models.Index(
+                condition=models.Q(("pruned", False)), fields=["ended_at"], name="unbroken_session_unpruned"
             ),
         ),
         migrations.AddConstraint(

@@ -9,13 +9,12 @@ from ..conf import config
 from ..protocol.events import Cancelled
 from ..protocol.phases import Phase
 from ..providers import Providers
-from ..signals import session_ended
 from ..store import db, leases
 from ..store.commit import Append
 from ..store.leases import Claim, LeaseLost, Pending
-from ..store.log import snapshot
 from ..store.writer import Log, Writer
 from ..tools import Toolboxes
+from . import receivers
 from .follow import Tails
 from .hints import Hints
 from .lease import Lease
@@ -76,10 +75,7 @@ class Producers:
                 logger.info(
                     "session=%s %s %s", session.id, answer.phase, answer.error.code if answer.error else ""
                 )
-                if session_ended.has_listeners():
-                    spawn(
-                        session_ended.asend_robust(type(session), snapshot=snapshot(session)), "session_ended"
-                    )
+                receivers.announce(session)
 
     def abandon_all(self) -> None:
         for producer, _ in self._running.values():
@@ -108,12 +104,17 @@ class Producers:
         await nap(self.look_now, BUSY_POLL_SECONDS if self._running else IDLE_POLL_SECONDS)
 
     async def drop_orphans(self) -> None:
-        """Free what this worker holds without a producer: a commit of unknown outcome can leave such."""
+        """Make the sessions that this worker runs, and those that the table says it holds, the same."""
         await asyncio.sleep(config().lease_seconds / 2)
         async with self._claims:
-            busy_before = self._running.keys() | self.starting
-            held = await db.read(leases.held, self._lease.id)
-            if self.claiming and (orphans := set(held) - busy_before - self._running.keys() - self.starting):
+            running_before, starting_before = dict(self._running), set(self.starting)
+            held = set(await db.read(leases.held, self._lease.id))
+            for session_id, (producer, _) in running_before.items():
+                if session_id not in held and not producer.log.closed:  # deleted with its user
+                    self._refused(producer.log)
+            # A commit of unknown outcome, or a producer that failed, leaves a session without one.
+            orphans = held.difference(running_before, starting_before, self._running, self.starting)
+            if orphans and self.claiming:
                 await db.write(leases.drop, self._lease.id, orphans)
                 self.look_now.set()
 

@@ -63,7 +63,7 @@ class Request(WebRequest):  # type: ignore[misc]
             with contextlib.suppress(OSError):  # Twisted meets the same error, and handles it
                 chunk = chunk[transport.socket.send(chunk) :]
         if chunk:
-            transport.write(chunk)
+            self.channel.write(chunk)
 
     def finish(self) -> None:
         self.unregisterProducer()

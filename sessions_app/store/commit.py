@@ -118,4 +118,5 @@ def _usage_record(session: Session, progress: Progress) -> UsageRecord:
         estimated=usage.estimated,
         cost=cost / 1e6,
         recoveries=answer.recoveries,
+        reason=(answer.error.code if answer.error else answer.finish_reason or "")[:64],
     )

@@ -72,8 +72,8 @@ class Stopping(NamedTuple):
 
 def create(new: NewSession, holder: Holder | None = None) -> Created | Stopping:
     with db.transaction(limits.lock_name(new.owner_id, "starts")):
-        if new.idempotency_key and (earlier := _earlier(new)):
-            return Created(earlier, None)
+        if new.idempotency_key and (stored := earlier(new)):
+            return Created(stored, None)
         conversation = _existing_conversation(new)
         newest = conversation.sessions.only("number", "phase").latest("number") if conversation else None
         parent_id = _parent(new, conversation, newest)
@@ -98,13 +98,14 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 
 
-def _earlier(new: NewSession) -> Session | None:
+def earlier(new: NewSession) -> Session | None:
+    """The session that was stored under the same idempotency key."""
     # The redundant `gt` lets SQLite use the partial index.
     keyed = Session.objects.filter(idempotency_key=_digest(new.idempotency_key), idempotency_key__gt="")
-    earlier = keyed.only("conversation_id", "owner_id", "request_hash").first()
-    if earlier and earlier.request_hash != new.request_hash:
+    stored = keyed.only("conversation_id", "owner_id", "request_hash").first()
+    if stored and stored.request_hash != new.request_hash:
         raise Refusal(422, "idempotency_mismatch", "This Idempotency-Key was used with another request.")
-    return earlier
+    return stored
 
 
 def _existing_conversation(new: NewSession) -> Conversation | None:

@@ -50,7 +50,7 @@ def _share_sqlite(connection: Any, **_: object) -> None:
         connection.connection.execute("PRAGMA journal_mode=WAL")
         if getattr(_thread, "writes_log", False):
             # Each live session has an index page of its own: keep them, and copy them back seldom.
-            connection.connection.executescript("PRAGMA cache_size=-32000; PRAGMA wal_autocheckpoint=8000")
+            connection.connection.executescript("PRAGMA cache_size=-8000; PRAGMA wal_autocheckpoint=8000")
 
 
 async def read(query: Callable[[*Args], Result], *args: *Args) -> Result:

@@ -15,7 +15,7 @@ def table(model: type[Model]) -> str:
 def rows(query: str, *params: object) -> list[tuple[Any, ...]]:
     with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
         cursor.execute(query, params)  # type: ignore[arg-type]
-        return cursor.fetchall()
+        return list(cursor.fetchall())
 
 
 def execute(statement: str, *params: object) -> int:
