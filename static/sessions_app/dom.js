@@ -1,0 +1,72 @@
+// The page's markup and words all come from Django's templates; this is how scripts get at them.
+
+const templates = new Map();
+
+/** A copy of `<template data-part="name">`. */
+export function part(name) {
+  if (!templates.has(name)) templates.set(name, document.querySelector(`template[data-part="${name}"]`));
+  return document.importNode(templates.get(name).content.firstElementChild, true);
+}
+
+/** Show those descendants whose `attribute` is one of `names`, and hide the others that have it. */
+export function showOnly(root, attribute, ...names) {
+  for (const element of root.querySelectorAll(`[${attribute}]`)) {
+    element.toggleAttribute("hidden", !names.includes(element.getAttribute(attribute)));
+  }
+}
+
+export function setText(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
+/** Call `handlers[action]` when a `[data-action]` inside `root` is clicked. */
+export function onAction(root, handlers) {
+  root.addEventListener("click", (event) => {
+    const control = event.target.closest("[data-action]");
+    if (control && control.ariaDisabled !== "true") handlers[control.dataset.action]?.(control, event);
+  });
+}
+
+export async function copy(button, text) {
+  if (navigator.clipboard) await navigator.clipboard.writeText(text);
+  else {
+    // A page on plain HTTP has no clipboard API.
+    const fill = (event) => {
+      event.clipboardData.setData("text/plain", text);
+      event.preventDefault();
+    };
+    document.addEventListener("copy", fill, { once: true });
+    document.execCommand("copy");
+  }
+  button.classList.add("ub-copied");
+  setTimeout(() => button.classList.remove("ub-copied"), 1500);
+}
+
+/** Parse JSON without rounding long integers: a person must approve the number that the tool gets. */
+export function parseExactly(json) {
+  if (!/\d{16}/.test(json) || !JSON.rawJSON) return JSON.parse(json);
+  return JSON.parse(json, (_, value, { source }) =>
+    Number.isInteger(value) && !Number.isSafeInteger(value) ? JSON.rawJSON(source) : value,
+  );
+}
+
+/** Make `old` equal to `fresh` with the least change, so that a selection or a scroll inside it holds. */
+export function patch(old, fresh) {
+  if (old.isEqualNode(fresh)) return old;
+  if (old instanceof Text && fresh instanceof Text) {
+    let same = 0;
+    const [before, after] = [old.data, fresh.data];
+    while (same < before.length && before[same] === after[same]) same++;
+    old.replaceData(same, before.length, after.slice(same));
+    return old;
+  }
+  if (!(old instanceof HTMLElement) || !old.cloneNode().isEqualNode(fresh.cloneNode())) {
+    old.replaceWith(fresh);
+    return fresh;
+  }
+  const kept = [...old.childNodes];
+  const wanted = [...fresh.childNodes];
+  wanted.forEach((child, index) => (kept[index] ? patch(kept[index], child) : old.append(child)));
+  for (const child of kept.slice(wanted.length)) child.remove();
+  return old;
+}

@@ -1,0 +1,65 @@
+// The page's state machine. It keeps the answer, the connection and the wish to cancel apart,
+// and derives the phase from them. No I/O, no clock, no DOM.
+
+import { EMPTY_ANSWER, fold, hasEnded } from "./fold.js";
+
+export const MOST_FAILURES = 5;
+
+// `status` is "ok", "retrying" or "failed". A failed one has a `reason`: "connection", "signed_out",
+// "gone", or "refused" with the server's `message`.
+const CONNECTED = Object.freeze({ status: "ok", failures: 0 });
+
+/** The state of a snapshot, or of a session that has not begun. */
+export const initialState = (snapshot = null) => ({ answer: snapshot, connection: CONNECTED, cancelWanted: false });
+
+export const cursorOf = ({ answer }) => Number(answer?.lastEventId ?? 0);
+
+export const isOver = ({ answer }) => Boolean(answer) && hasEnded(answer);
+
+export function phaseOf(state) {
+  const { answer, connection, cancelWanted } = state;
+  if (isOver(state)) return answer.phase;
+  if (connection.status === "failed") return "failed";
+  if (cancelWanted || answer?.phase === "cancelling") return "cancelling";
+  if (connection.status === "retrying") return "reconnecting";
+  return answer?.phase ?? "idle";
+}
+
+function afterFault({ status, failures }, counts) {
+  if (counts && failures + 1 >= MOST_FAILURES) return { status: "failed", failures: failures + 1, reason: "connection" };
+  return status === "failed" ? { status, failures, reason: "connection" } : { status: "retrying", failures: failures + Number(counts) };
+}
+
+function afterRefusal({ failures }, { status, message }) {
+  if ([409, 410, 429, 503].includes(status)) return { status: "retrying", failures };
+  return { status: "failed", failures, reason: { 401: "signed_out", 404: "gone" }[status] ?? "refused", message };
+}
+
+export function reduce(state, action) {
+  if (isOver(state)) return state;
+  const connected = (connection) => ({ ...state, connection });
+  switch (action.type) {
+    case "event": {
+      const ahead = Number(action.event.id) - cursorOf(state);
+      if (ahead < 1) return state;
+      if (ahead > 1) return connected(afterFault(state.connection, true));
+      return { ...state, answer: fold(state.answer ?? EMPTY_ANSWER, action.event), connection: CONNECTED };
+    }
+    case "snapshot":
+      return { ...state, answer: action.snapshot, connection: CONNECTED };
+    case "open": // Not yet a success: a proxy may accept every connection and then drop it.
+      return connected({ status: "ok", failures: state.connection.failures });
+    case "ping":
+      return connected(CONNECTED);
+    case "fault":
+      return connected(afterFault(state.connection, action.online));
+    case "refused":
+      return connected(afterRefusal(state.connection, action));
+    case "resume":
+      return connected({ status: "retrying", failures: 0 });
+    case "stop":
+      return { ...state, cancelWanted: true };
+    default:
+      throw new TypeError(`Unknown action: ${action.type}`);
+  }
+}
