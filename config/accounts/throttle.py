@@ -21,7 +21,6 @@ from django.utils.crypto import salted_hmac
 from django.views.decorators.debug import sensitive_post_parameters
 
 from sessions_app.store import db
-from sessions_app.web.callers import client_address
 
 from .models import SignInAttempt
 
@@ -77,7 +76,7 @@ def _account(name: str) -> str:
 
 def _network(request: HttpRequest) -> str:
     try:
-        address = ipaddress.ip_address(client_address(request))
+        address = ipaddress.ip_address(request.META.get("REMOTE_ADDR", ""))
     except ValueError:
         return "unknown"
     if isinstance(address, ipaddress.IPv6Address):  # one customer has a whole /64

@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.middleware.csrf import CsrfViewMiddleware
 
@@ -37,12 +36,6 @@ def bearer_token(request: HttpRequest) -> str | None:
     # Other schemes may be a proxy's own, and say nothing to us.
     scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").strip().partition(" ")
     return secret.strip() if scheme.lower() == "bearer" else None
-
-
-def client_address(request: HttpRequest) -> str:
-    # Anyone can write this header: it counts only behind a proxy, and only the proxy's own entry does.
-    forwarded = request.META.get("HTTP_X_FORWARDED_FOR", "") if settings.SECURE_PROXY_SSL_HEADER else ""
-    return str(forwarded.rpartition(",")[2].strip() or request.META.get("REMOTE_ADDR", ""))
 
 
 def listed_origin(request: HttpRequest) -> str | None:

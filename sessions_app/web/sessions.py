@@ -15,7 +15,7 @@ from ..protocol.events import PING_FRAME, Record
 from ..runtime import worker
 from ..store import access, db, log
 from ..store.create import NewSession
-from .callers import Caller, client_address, remember_for_guest
+from .callers import Caller, remember_for_guest
 from .endpoint import count_stream, endpoint, json_body, json_reply, public_endpoint, stream_reply
 
 CURSOR_DIGITS = 20  # beyond any log; Python refuses to read thousands
@@ -51,7 +51,7 @@ async def owned(caller: Caller, session_id: str) -> UUID:
 async def start(request: HttpRequest, caller: Caller, new: NewSession) -> Session:
     """Start a session for an HTTP caller, under their `Idempotency-Key` if they sent one."""
     if key := request.META.get("HTTP_IDEMPOTENCY_KEY", "").strip():
-        whose = f"user {caller.owner_id}" if caller.user else f"guest {client_address(request)}"
+        whose = f"user {caller.owner_id}" if caller.user else f"guest {request.META.get('REMOTE_ADDR')}"
         new.idempotency_key = f"{whose}\n{key}"
     session = await worker.current().create(new)
     if not caller.user:
