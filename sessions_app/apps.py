@@ -1,7 +1,17 @@
-from django.apps import AppConfig
+from django.apps import AppConfig, apps
+from django.contrib.auth import get_user_model
+from django.db.models.signals import pre_delete
 
 
 class SessionsAppConfig(AppConfig):
     name = "sessions_app"
     verbose_name = "Unbroken"
     default_auto_field = "django.db.models.BigAutoField"
+
+    def ready(self) -> None:
+        from .store.retention import forget_user  # with it comes `store.db`, which sets up connections
+
+        users = get_user_model()._meta.concrete_model
+        for model in apps.get_models():
+            if model._meta.concrete_model is users:  # a proxy sends the signal in its own name
+                pre_delete.connect(forget_user, model)

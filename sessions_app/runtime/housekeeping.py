@@ -1,20 +1,46 @@
-"""Purging deleted conversations."""
+"""A worker's chores: purging deleted conversations, the daily prune, and the totals for /metrics."""
 
 import asyncio
+import logging
+import time
+from collections.abc import Iterator
 
-from ..store import db, retention
+from ..store import db, retention, tallies
+from ..store.retention import Removed
 from .hints import Hints
 from .timing import nap
 
+logger = logging.getLogger(__name__)
+
 ROUND_SECONDS = 60
 UNTIL_CANCELLED_SECONDS = 1
+PRUNE_SECONDS = 24 * 3600
+PAUSE_SECONDS = 0.05
 
 
 class Housekeeping:
     def __init__(self, hints: Hints) -> None:
         self._deleted = asyncio.Event()
+        self._prune_at = 0.0  # at once, or a worker that is restarted daily would never prune
         hints.listen("deleted", lambda _: self._deleted.set())
 
     async def tidy(self) -> None:
-        left = await db.write(retention.purge_hidden)
+        if time.time() < self._prune_at:
+            await _in_batches(retention.purge_hidden())
+        else:
+            removed = await _in_batches(retention.prune())
+            self._prune_at = time.time() + PRUNE_SECONDS
+            if any(removed):
+                logger.info("Pruned %d conversations, %d logs and %d events.", *removed)
+        while await db.write(tallies.add):
+            await asyncio.sleep(PAUSE_SECONDS)
+        left = await db.read(retention.any_hidden)
         await nap(self._deleted, UNTIL_CANCELLED_SECONDS if left else ROUND_SECONDS)
+
+
+async def _in_batches(job: Iterator[Removed]) -> Removed:
+    total = Removed()
+    while batch := await db.write(lambda: next(job, None)):
+        total = total.plus(batch)
+        await asyncio.sleep(PAUSE_SECONDS)
+    return total
