@@ -30,18 +30,23 @@ UNREADABLE = (exceptions.SuspiciousOperation, exceptions.BadRequest, MultiPartPa
 
 Body = TypeVar("Body")
 View = Callable[..., Coroutine[Any, Any, HttpResponseBase]]
+Wording = Callable[[Refusal], HttpResponse]  # a refusal's status and body, as one kind of client reads them
 
 
-def endpoint(**by_method: View) -> View:
+def json_refusal(refusal: Refusal) -> HttpResponse:
+    return json_reply({"error": clean(refusal.message), "code": refusal.code}, refusal.status)
+
+
+def endpoint(wording: Wording = json_refusal, /, **by_method: View) -> View:
     """One view from a handler for each method, called as `handler(request, caller, **path_arguments)`."""
 
     async def identified(request: HttpRequest, **path_arguments: str) -> HttpResponseBase:
         return await by_method[str(request.method)](request, await identify(request), **path_arguments)
 
-    return public_endpoint(**dict.fromkeys(by_method, identified))
+    return public_endpoint(wording, **dict.fromkeys(by_method, identified))
 
 
-def public_endpoint(**by_method: View) -> View:
+def public_endpoint(wording: Wording = json_refusal, /, **by_method: View) -> View:
     """The same for anyone: its handlers get no caller. Without any, it is a 404 in JSON."""
 
     async def view(request: HttpRequest, **path_arguments: str) -> HttpResponseBase:
@@ -50,11 +55,11 @@ def public_endpoint(**by_method: View) -> View:
             if handler := by_method.get(request.method or ""):
                 response = await handler(request, **path_arguments)
             else:
-                response = _methods_reply(request, ", ".join(by_method))
+                response = _methods_reply(request, ", ".join(by_method), wording)
         except Refusal as refusal:
-            response = refusal_reply(refusal)
+            response = refusal_reply(refusal, wording)
         except UNREADABLE as error:
-            response = refusal_reply(BadRequest(f"The request's query or form cannot be read: {error}"))
+            response = refusal_reply(BadRequest(f"The request cannot be read: {error}"), wording)
         _allow_origin(request, response)
         return response
 
@@ -68,12 +73,12 @@ def require_asgi(request: HttpRequest) -> None:
         raise Refusal(500, "not_set_up", NOT_SET_UP)
 
 
-def _methods_reply(request: HttpRequest, methods: str) -> HttpResponse:
+def _methods_reply(request: HttpRequest, methods: str, wording: Wording) -> HttpResponse:
     if not methods:
         hint = " Leave out the slash at its end." if request.path.endswith("/") else ""
         raise Refusal(404, "not_found", f"There is no such address.{hint}")
     if request.method != "OPTIONS":
-        response = refusal_reply(Refusal(405, "method_not_allowed", f"This address takes only {methods}."))
+        response = wording(Refusal(405, "method_not_allowed", f"This address takes only {methods}."))
     else:
         response = HttpResponse(status=204)
         response["Access-Control-Allow-Methods"] = methods
@@ -97,8 +102,8 @@ def json_reply(body: object, status: int = 200) -> HttpResponse:
     )
 
 
-def refusal_reply(refusal: Refusal) -> HttpResponse:
-    response = json_reply({"error": clean(refusal.message), "code": refusal.code}, refusal.status)
+def refusal_reply(refusal: Refusal, wording: Wording = json_refusal) -> HttpResponse:
+    response = wording(refusal)
     if refusal.retry_after:
         response["Retry-After"] = refusal.retry_after
     if refusal.status == 401:
@@ -125,13 +130,18 @@ async def count_stream(request: HttpRequest, caller: Caller) -> None:
 
 
 def stream_reply(request: HttpRequest, frames: AsyncGenerator[bytes]) -> StreamingHttpResponse:
+    async def body() -> AsyncGenerator[bytes]:
+        yield b""  # Daphne holds the headers back until there is a body, and a stream may begin quiet
+        async for frame in frames:
+            yield frame
+
     _cleanup(request).push_async_callback(frames.aclose)
     headers = {
         "Cache-Control": "no-cache, no-transform",
         "X-Accel-Buffering": "no",
         "Content-Encoding": "identity",  # keeps GZipMiddleware from holding frames back
     }
-    return StreamingHttpResponse(frames, content_type="text/event-stream", headers=headers)
+    return StreamingHttpResponse(body(), content_type="text/event-stream", headers=headers)
 
 
 def _cleanup(request: Any) -> contextlib.AsyncExitStack:

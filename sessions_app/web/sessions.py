@@ -9,12 +9,12 @@ import msgspec
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from msgspec import UNSET, UnsetType
 
-from ..errors import BadRequest
+from ..errors import BadRequest, Unavailable
 from ..models import Session
 from ..protocol.events import PING_FRAME, Record
 from ..runtime import worker
 from ..store import access, db, log
-from ..store.create import NewSession
+from ..store.create import NewSession, earlier
 from .callers import Caller, remember_for_guest
 from .endpoint import count_stream, endpoint, json_body, json_reply, public_endpoint, stream_reply
 
@@ -53,7 +53,13 @@ async def start(request: HttpRequest, caller: Caller, new: NewSession) -> Sessio
     if key := request.META.get("HTTP_IDEMPOTENCY_KEY", "").strip():
         whose = f"user {caller.owner_id}" if caller.user else f"guest {request.META.get('REMOTE_ADDR')}"
         new.idempotency_key = f"{whose}\n{key}"
-    session = await worker.current().create(new)
+    try:
+        session = await worker.current().create(new)
+    except Unavailable:
+        # A worker that is full or draining can still say what an earlier try created.
+        if not (new.idempotency_key and (repeated := await db.read(earlier, new))):
+            raise
+        session = repeated
     if not caller.user:
         await db.read(remember_for_guest, request, session.conversation_id)
     return session
@@ -99,7 +105,7 @@ async def stream(request: HttpRequest, caller: Caller, session_id: str) -> HttpR
     if not batches:
         return HttpResponse(status=204)
     await count_stream(request, caller)
-    return stream_reply(request, _frames(batches, may_be_quiet=cursor > 0))
+    return stream_reply(request, _frames(batches))
 
 
 def whole_number(name: str, text: str) -> int:
@@ -109,10 +115,8 @@ def whole_number(name: str, text: str) -> int:
     return int(digits.lstrip("0")[:CURSOR_DIGITS] or "0")
 
 
-async def _frames(batches: AsyncGenerator[list[Record]], may_be_quiet: bool) -> AsyncGenerator[bytes]:
+async def _frames(batches: AsyncGenerator[list[Record]]) -> AsyncGenerator[bytes]:
     async with contextlib.aclosing(batches):
-        if may_be_quiet:
-            yield b""  # Daphne holds the headers back until there is a body
         async for records in batches:
             yield ("".join([record.frame for record in records]) or PING_FRAME).encode()
 
