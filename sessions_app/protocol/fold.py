@@ -61,14 +61,14 @@ class Fold:
         self.last_id = int(self._answer.last_event_id)
         self._calls = {part.tool_call_id: part for part in self._answer.parts if isinstance(part, ToolPart)}
         self._growing: TextPart | ReasoningPart | None = None
-        self._pieces: list[str] = []  # joined on demand, so that a long answer stays linear
+        self._growth = bytearray()  # added to that part on demand, so that a long answer stays linear
         match self._answer.parts:
             case [*_, TextPart() | ReasoningPart() as last] if self._unsettled(last):
                 self._growing = last
 
     @property
     def answer(self) -> Answer:
-        self._join_pieces()
+        self._add_growth()
         self._answer.last_event_id = str(self.last_id)
         return self._answer
 
@@ -93,7 +93,7 @@ class Fold:
         if isinstance(event, events.Delta):
             self._grow(event_id, event)
         else:
-            self._join_pieces()
+            self._add_growth()
             self._answer.phase = advance(self._answer.phase, self._settle(event_id, event))
             self._answer.settled_event_id = str(event_id)
             self._growing = None
@@ -104,10 +104,10 @@ class Fold:
             raise InvalidLog(f"event {event_id} is an empty delta")
         kind = TextPart if isinstance(event, events.TextDelta) else ReasoningPart
         if type(self._growing) is not kind:
-            self._join_pieces()
+            self._add_growth()
             self._growing = kind(str(event_id))
             self._answer.parts.append(self._growing)
-        self._pieces.append(event.delta)
+        self._growth += event.delta.encode()
 
     def _settle(self, event_id: int, event: events.Event) -> Trigger:
         answer = self._answer
@@ -156,7 +156,7 @@ class Fold:
     def _unsettled(self, part: Part) -> bool:
         return int(part.first_event_id) > int(self._answer.settled_event_id)
 
-    def _join_pieces(self) -> None:
-        if self._growing and self._pieces:
-            self._growing.text += "".join(self._pieces)
-            self._pieces.clear()
+    def _add_growth(self) -> None:
+        if self._growing and self._growth:
+            self._growing.text += self._growth.decode()
+            self._growth.clear()

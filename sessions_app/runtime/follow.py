@@ -13,7 +13,7 @@ from ..store.log import Extent
 from .tasks import forever, spawn
 from .timing import IdleTimer, nap
 
-TAIL_EVENTS = 32
+TAIL_EVENTS = 16
 PAGE_EVENTS = 256
 POLL_SECONDS = 0.08
 LOOK_FOR_DELETED_SECONDS = 3

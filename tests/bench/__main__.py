@@ -1,0 +1,45 @@
+import argparse
+import asyncio
+import gc
+import resource
+
+import uvloop
+
+from . import capacity, scale, scenarios, targets
+
+PARTS = ["capacity", *(scenario.__name__ for scenario in scenarios.ALL), "scale"]
+
+
+def run_scenarios(chosen, kinds):
+    rows = {}
+    for scenario in chosen:
+        for kind in kinds:
+            with targets.running(kind) as target:
+                for name, figure in uvloop.run(asyncio.wait_for(scenario(target), 240)).items():
+                    rows.setdefault(name, {})[kind] = figure
+    print("| Milliseconds |", " | ".join(capacity.NAMES[kind] for kind in kinds), "|")
+    print("|---" * (len(kinds) + 1) + "|")
+    for name, figures in rows.items():
+        print(f"| {name} |", " | ".join(str(figures.get(kind, "")) for kind in kinds), "|")
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Needs Linux, two idle cores, Node, Redis and PostgreSQL.")
+    parser.add_argument("parts", nargs="*", default=["capacity"], help=f"of: {', '.join(PARTS)}")
+    parser.add_argument("--on", nargs="+", choices=capacity.NAMES, default=list(capacity.NAMES))
+    parser.add_argument("--plot", metavar="FILE", help="also draw delay against load")
+    args = parser.parse_args()
+    if unknown := set(args.parts) - set(PARTS):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    gc.disable()  # a pause in the clients would count as the server's delay
+    if "capacity" in args.parts:
+        capacity.report(args.on, args.plot)
+    if chosen := [scenario for scenario in scenarios.ALL if scenario.__name__ in args.parts]:
+        run_scenarios(chosen, args.on)
+    if "scale" in args.parts:
+        scale.report([kind for kind in args.on if kind != "peer"])
+
+
+main()

@@ -1,0 +1,95 @@
+"""The servers under test. Each, with its database, gets one core; the model and the clients get another."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import psutil
+
+from tests.support.services import Postgres
+from tests.support.site import NO_LIMITS, ROOT, Site
+from tests.support.waiting import free_port, listening, wait_for
+
+PEER = Path(__file__).parent / "peer"
+SERVER_CORE, CLIENT_CORE = sorted(os.sched_getaffinity(0))[:2]
+
+
+class Target:
+    def __init__(self, port, processes, server=None):
+        self.port = port
+        self.server = server
+        self._roots = [psutil.Process(process.pid) for process in processes]
+
+    def _total(self, measure):
+        total = 0
+        for process in (each for root in self._roots for each in (root, *root.children(recursive=True))):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                total += measure(process)
+        return total
+
+    def cpu_seconds(self):
+        return self._total(lambda process: sum(process.cpu_times()[:4]))
+
+    def resident_bytes(self):
+        return self._total(lambda process: process.memory_info().rss)
+
+
+@contextlib.contextmanager
+def on_server_core():
+    """Processes started in this block inherit the server's core."""
+    os.sched_setaffinity(0, [SERVER_CORE])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, [CLIENT_CORE])
+
+
+def _start(stack, command, port, **options):
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, **options)
+    stack.callback(process.wait)
+    stack.callback(process.kill)
+    wait_for(lambda: listening(port), what=command[0])
+    return process
+
+
+def new_site(stack, kind, **settings):
+    """A seeded site on `sqlite` or `postgres`, and its database's process if it has one."""
+    folder = stack.enter_context(tempfile.TemporaryDirectory())
+    postgres = stack.enter_context(contextlib.closing(Postgres())) if kind == "postgres" else None
+    site = Site(folder, postgres.url() if postgres else "", **NO_LIMITS, **settings).seed()
+    stack.callback(site.close)
+    return site, [postgres.process] if postgres else []
+
+
+def _unbroken(stack, kind, model_url):
+    site, database = new_site(stack, kind, MODEL="paced", BASE_URL=model_url)
+    server = site.serve()
+    return Target(server.port, [server.process, *database], server)
+
+
+def _peer(stack, model_url):
+    if not (PEER / "node_modules").exists():
+        subprocess.run(["npm", "ci", "--silent"], cwd=PEER, check=True)
+    folder, redis_port, port = stack.enter_context(tempfile.TemporaryDirectory()), free_port(), free_port()
+    durable = ["--dir", folder, "--appendonly", "yes", "--save", ""]
+    redis = _start(
+        stack, ["redis-server", "--bind", "127.0.0.1", "--port", str(redis_port), *durable], redis_port
+    )
+    env = {"PORT": str(port), "MODEL_URL": model_url, "REDIS_URL": f"redis://127.0.0.1:{redis_port}"}
+    return Target(port, [_start(stack, ["node", PEER / "server.js"], port, env=os.environ | env), redis])
+
+
+@contextlib.contextmanager
+def running(kind):
+    """A fresh `peer`, or a fresh Unbroken on `sqlite` or `postgres`, with a paced model."""
+    with contextlib.ExitStack() as stack:
+        os.sched_setaffinity(0, [CLIENT_CORE])
+        port = free_port()
+        _start(stack, [sys.executable, "-m", "tests.bench.paced_model", str(port)], port, cwd=ROOT)
+        model_url = f"http://127.0.0.1:{port}/v1"
+        with on_server_core():
+            target = _peer(stack, model_url) if kind == "peer" else _unbroken(stack, kind, model_url)
+        yield target
