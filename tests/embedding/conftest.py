@@ -1,0 +1,47 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support.site import NO_LIMITS, ROOT
+
+from . import manual
+
+ACTING = "tests.embedding.hosted.producers.answer"
+
+
+@pytest.fixture(scope="session")
+def build_host(build_site, model):
+    """Builds the bundled project with the manual's examples and the code of `hosted` in it."""
+
+    def build(database="sqlite", **settings):
+        examples = manual.files("python-api.md")
+        exec(examples["settings.py"], documented := {})
+        models = documented["UNBROKEN"]["MODELS"] | {
+            "acting": {"PRODUCER": ACTING},
+            "repeatable": {"PRODUCER": ACTING, "IDEMPOTENT": True},
+            "demo": {},
+        }
+        site = build_site(database, **model.settings | NO_LIMITS | {"MODELS": models} | settings)
+        for name, text in examples.items():
+            manual.write(site.folder, name, text)
+        for name in ("agent.py", "graph.py"):
+            shutil.copy(Path(__file__).parent / "hosted" / name, site.folder / "shop")
+        site.env |= {
+            "DJANGO_SETTINGS_MODULE": "tests.embedding.hosted.settings",
+            "PYTHONPATH": os.pathsep.join([str(ROOT), str(site.folder)]),
+            "OPENAI_BASE_URL": model.url,
+            "OPENAI_API_KEY": "unused",
+            "PYDANTIC_AI_NO_VERSION_CHECK": "1",
+            "LANGSMITH_TRACING": "false",
+            "LANGCHAIN_TRACING_V2": "false",
+        }
+        return site
+
+    return build
+
+
+@pytest.fixture
+def user(db, django_user_model):
+    return django_user_model.objects.create(username="alice")

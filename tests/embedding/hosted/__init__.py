@@ -1,0 +1,1 @@
+"""A host project's code, for the bundled project to run."""

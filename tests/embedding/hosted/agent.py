@@ -1,0 +1,11 @@
+"""The `agent` of the manual's example. OPENAI_BASE_URL points it at the test's model server."""
+
+from pydantic_ai import Agent
+
+agent = Agent("openai-chat:scripted")
+
+
+@agent.tool_plain
+def stock(item: str) -> int:
+    """How many are in stock."""
+    return len(item)
