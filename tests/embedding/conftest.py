@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.site import NO_LIMITS, ROOT
 
-from . import manual
+from . import installs, manual
 
 ACTING = "tests.embedding.hosted.producers.answer"
 
@@ -45,3 +45,9 @@ def build_host(build_site, model):
 @pytest.fixture
 def user(db, django_user_model):
     return django_user_model.objects.create(username="alice")
+
+
+@pytest.fixture(scope="session", params=[installs.from_wheel, installs.from_git])
+def installed(request, tmp_path_factory):
+    """The folder of programs of a clean installation."""
+    return request.param(tmp_path_factory.mktemp("installed"))

@@ -1,0 +1,95 @@
+"""Clean virtual environments outside the checkout, with the package and none of its extras."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+
+from tests.support.site import ROOT, Server
+from tests.support.waiting import free_port, program, wait_for
+
+SOURCES = ("pyproject.toml", "README.md", "LICENSE", ".gitignore", "sessions_app", "config", "templates", "static")
+OURS = ("DJANGO_", "UNBROKEN_", "PYTHON", "DATABASE_URL", "VIRTUAL_ENV")
+CLEAN_ENV = {name: value for name, value in os.environ.items() if not name.startswith(OURS)}
+
+
+def run(*command, cwd, env=CLEAN_ENV):
+    done = subprocess.run(list(map(str, command)), cwd=cwd, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def uv(*args, cwd):
+    return run(os.environ.get("UV") or program("uv"), *args, cwd=cwd)
+
+
+def newer_python():
+    """An interpreter for the newest Django. Of pyenv's, because its shims run only the chosen version."""
+    if sys.version_info >= (3, 12):  # noqa: UP036
+        return sys.executable
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    folders = [*sorted(pyenv.glob("versions/3.*/bin")), *os.get_exec_path()]
+    path = os.pathsep.join(str(folder) for folder in folders if Path(folder).name != "shims")
+    found = (shutil.which(f"python3.{minor}", path=path) for minor in range(19, 11, -1))
+    return next(filter(None, found), None) or program("python3.13 (or any from 3.12)")
+
+
+def from_wheel(folder):
+    """With the oldest supported Django. The wheel is built from the source archive, as for a release."""
+    uv("build", "--out-dir", folder, ROOT, cwd=folder)
+    return _install(folder, sys.executable, next(folder.glob("*.whl")), "Django~=5.2.0")
+
+
+def from_git(folder):
+    """With the newest release of everything. The repository is a copy, so that it has uncommitted work."""
+    git, repository = program("git"), folder / "repository"
+    repository.mkdir()
+    for name in SOURCES:
+        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, repository / name)
+    run(git, "init", cwd=repository)
+    run(git, "add", ".", cwd=repository)
+    who = ["-c", "user.name=Tests", "-c", "user.email=tests@example.com", "-c", "commit.gpgsign=false"]
+    run(git, *who, "commit", "-m", "Copy", cwd=repository)
+    return _install(folder, newer_python(), f"django-unbroken @ git+{repository.as_uri()}", "Django>=6")
+
+
+def _install(folder, python, *requirements):
+    uv("venv", "--python", python, "venv", cwd=folder)
+    uv("pip", "install", "--python", "venv", *requirements, cwd=folder)
+    return folder / "venv" / "bin"
+
+
+class Project:
+    """A folder in which commands run with an installation's programs."""
+
+    def __init__(self, programs, folder):
+        self.folder = folder
+        self.env = CLEAN_ENV | {"PATH": os.pathsep.join([str(programs), os.environ["PATH"]])}
+        self.servers = []
+
+    def run(self, *command):
+        return run(*command, cwd=self.folder, env=self.env)
+
+    @contextlib.contextmanager
+    def serving(self, *command, prefix=""):
+        port = free_port()
+        server = _Server(self, [], port, self.env)
+        server._command = [part.replace("8000", str(port)) for part in command]
+        self.servers.append(server.start(wait=False))
+        try:
+            wait_for(lambda: server.answers(f"{prefix}/healthz"), 120, "the server")
+            yield server
+        finally:
+            server.kill()
+            print(server.output)
+
+
+class _Server(Server):
+    def answers(self, path):
+        assert self.process.poll() is None, self.output
+        with contextlib.suppress(httpx.TransportError):
+            return self.client(None).get(path).status_code == 200
