@@ -9,7 +9,7 @@ from .events import Note
 from .fold import Answer, TextPart, ToolPart
 
 
-class Call(msgspec.Struct):
+class Call(msgspec.Struct, omit_defaults=True):
     id: str
     name: str
     input: Any  # a dict, or the raw text of arguments that were not a JSON object
@@ -19,7 +19,7 @@ class Call(msgspec.Struct):
     extra: Any = None
 
 
-class Step(msgspec.Struct):
+class Step(msgspec.Struct, omit_defaults=True):
     """One reply of the model."""
 
     reasoning: str = ""
@@ -28,12 +28,14 @@ class Step(msgspec.Struct):
     extra: Any = None
 
 
-class Turn(msgspec.Struct):
+class Turn(msgspec.Struct, omit_defaults=True):
     prompt: str
     steps: list[Step] = []  # empty if the model has said nothing
+    model: str = ""
+    error_code: str = ""
 
 
-def turn_of(prompt: str, answer: Answer, notes: Mapping[int, Note]) -> Turn:
+def turn_of(prompt: str, answer: Answer, notes: Mapping[int, Note], model: str = "") -> Turn:
     steps: list[Step] = []
     for part in answer.parts:
         note = notes.get(int(part.first_event_id), Note())
@@ -51,7 +53,7 @@ def turn_of(prompt: str, answer: Answer, notes: Mapping[int, Note]) -> Turn:
     last_note = notes.get(int(answer.last_event_id), Note())
     if steps and not steps[-1].calls:
         steps[-1].extra = last_note.step_extra
-    return Turn(prompt, steps)
+    return Turn(prompt, steps, model, answer.error.code if answer.error else "")
 
 
 def _call_of(part: ToolPart, note: Note) -> Call:

@@ -11,7 +11,7 @@ from ..tools import Tool
 
 
 class ModelRequest(msgspec.Struct):
-    turns: list[Turn]  # the last is the current one, with its steps so far
+    turns: list[Turn]  # ready to send; the last is the current one, with its steps so far
     tools: Sequence[Tool]
     # Seconds to leave the socket unread after each read: a busy worker takes tokens in batches.
     pace: Callable[[], float] = float
@@ -33,6 +33,8 @@ class Finish(msgspec.Struct):
 
 class Working(msgspec.Struct):
     """Progress with nothing to show yet, such as part of a call's arguments."""
+
+    size: int = 0  # in bytes
 
 
 Output = Delta | ToolCall | Usage | Working | Finish

@@ -1,22 +1,30 @@
 """A model step's tool calls: asked for together, run concurrently, each closed by one result."""
 
 import asyncio
-import json
+import copy
 import secrets
 from collections.abc import Mapping
 from typing import Any
 
+from django.contrib.auth import get_user_model
+
 from ..protocol.events import Note, ToolApproval, ToolResult, ToolStart, Usage
 from ..protocol.fold import ToolPart
 from ..protocol.phases import Phase
+from ..providers.base import ToolCall
 from ..store import db, decisions
 from ..store.writer import Log
-from ..tools import Outcome, Tool, ToolContext, run_call
+from ..tools import Outcome, Tool, ToolContext, ToolError, run_call
+from ..tools.arguments import parse_arguments
+from ..tools.outcome import clipped, failed
 from .lease import Lease
 from .step import Reply
 from .tasks import spawn
 
 UNKNOWN_OUTCOME = "The call was interrupted. Its outcome is unknown: it may still have taken effect."
+CUT_OFF = "Not run: the reply was cut off before this call had its arguments."
+NAME_LENGTH = 200
+UNPARSED_BYTES = 4096  # kept of arguments that are not a JSON object
 
 
 def close_open_calls(log: Log) -> None:
@@ -38,10 +46,13 @@ class Calls:
         self._decided = decided
         self._running: dict[str, asyncio.Task[Outcome]] = {}
 
-    def begin(self, reply: Reply, usage: Usage) -> None:
+    def begin(self, reply: Reply, usage: Usage | None) -> None:
+        """Open the step's calls. One that cannot run gets its result in the same commit, unapproved."""
+        results = []
         for index, call in enumerate(reply.calls):
-            tool = self._tools.get(call.name)
-            kind = ToolApproval if tool and tool.approval else ToolStart
+            call_id = f"call_{secrets.token_hex(6)}"
+            arguments, fault = self._examine(call, reply.cut_off and call is reply.calls[-1])
+            kind = ToolApproval if not fault and self._tools[call.name].approval else ToolStart
             first = index == 0
             note = Note(
                 ends_step=first,
@@ -50,7 +61,28 @@ class Calls:
                 provider_call_id=call.provider_id,
                 call_extra=call.extra,
             )
-            self._log.append(kind(f"call_{secrets.token_hex(6)}", call.name, _parsed(call.arguments)), note)
+            self._log.append(kind(call_id, call.name[:NAME_LENGTH], arguments), note)
+            if fault:
+                results.append(ToolResult(call_id, *fault))
+        for result in results:
+            self._log.append(result)
+
+    def _examine(self, call: ToolCall, cut_off: bool) -> tuple[Any, Outcome | None]:
+        """The call's input, and why it cannot run."""
+        arguments: Any = clipped(call.arguments, UNPARSED_BYTES)
+        try:
+            if cut_off and not call.arguments.strip():
+                raise ToolError(CUT_OFF)
+            arguments = parse_arguments(call.arguments)
+            self._tool(call.name).check(arguments)
+        except Exception as error:
+            return arguments, failed(call.name, error)
+        return arguments, None
+
+    def _tool(self, name: str) -> Tool:
+        if name not in self._tools:
+            raise ToolError(f"There is no such tool. Available: {', '.join(self._tools) or 'none'}.")
+        return self._tools[name]
 
     def interrupt_unrepeatable(self) -> None:
         """After a takeover: a call that may have run is run again only if that is harmless."""
@@ -93,10 +125,16 @@ class Calls:
                 self._log.append(ToolResult(call.tool_call_id, "denied", output))
 
     async def _run(self, call: ToolPart) -> Outcome:
-        tool, session = self._tools.get(call.name), self._log.session
-        if not tool:
-            return Outcome("error", f"There is no such tool. Available: {', '.join(self._tools) or 'none'}.")
-        return await run_call(tool, call.input, ToolContext(session.owner_id, session.id, call.tool_call_id))
+        session, user = self._log.session, None
+        try:
+            tool = self._tool(call.name)  # it may have gone while the call waited for approval
+            if tool.context_parameter and session.owner_id is not None:
+                user = await db.read_patiently(_user, session.owner_id)
+        except Exception as error:
+            return failed(call.name, error)
+        context = ToolContext(user, session.id, session.conversation_id, call.tool_call_id)
+        # A copy, or a tool that changes its arguments would change the fold.
+        return await run_call(tool, copy.deepcopy(call.input), context)
 
     async def _next_news(self) -> None:
         if not self._running:
@@ -124,9 +162,5 @@ class Calls:
         self._record_finished()
 
 
-def _parsed(arguments: str) -> Any:
-    try:
-        parsed = json.loads(arguments or "{}")
-    except ValueError:
-        return arguments
-    return parsed if isinstance(parsed, dict) else arguments
+def _user(user_id: Any) -> Any:
+    return get_user_model()._default_manager.get(pk=user_id)

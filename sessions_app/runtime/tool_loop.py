@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..conf import Model, config
-from ..protocol.events import Done, Note, Usage
+from ..protocol.events import Done, HistoryTrimmed, Note, Usage
 from ..protocol.phases import Phase
 from ..protocol.transcript import turn_of
 from ..providers import Providers
@@ -15,8 +15,15 @@ from ..store.log import history
 from ..store.writer import Log
 from ..tools import Toolboxes
 from .calls import Calls
+from .history import History
 from .lease import Lease
 from .step import ModelStep, Reply
+
+ENDED_EMPTY = ("The model ended without any text.", "empty_answer")
+WHY_EMPTY = {
+    "length": ("The model reached its output limit before it wrote any text.", "empty_answer"),
+    "content_filter": ("The provider's content filter withheld the answer.", "content_filter"),
+}
 
 
 class Services(NamedTuple):
@@ -52,17 +59,24 @@ class ToolLoop:
         calls = Calls(log, tools, services.lease, self._decided)
         if taken_over:
             calls.interrupt_unrepeatable()
-        earlier = await db.read_patiently(history, session) if session.parent_id else []
+        past: History | None = None
         while True:
             await calls.settle()
             if log.progress.fold.phase is Phase.WAITING:
                 return None
+            if past is None:
+                earlier = await db.read_patiently(history, session) if session.parent_id else []
+                past = History(model, tools.values(), earlier)
+                del earlier  # only what fits the context is held
+            turn = turn_of(session.prompt, log.progress.fold.answer, log.progress.notes, model.name)
+            turns, input_tokens = past.ending_with(turn)
+            if past.omitted != log.progress.fold.answer.omitted_turns:
+                log.append(HistoryTrimmed(past.omitted))
+            provider = await services.providers.for_model(model)
             await log.committed()
-            await services.lease.until_fresh()
-            turn = turn_of(session.prompt, log.progress.fold.answer, log.progress.notes)
-            request = ModelRequest([*earlier, turn], list(tools.values()), services.pace)
-            self._step = ModelStep(services.providers.for_model(model), request, log)
-            reply = await self._step.run(self._on_stall)
+            request = ModelRequest(turns, list(tools.values()), services.pace)
+            self._step = ModelStep(provider, request, log, input_tokens)
+            reply = await self._step.run(services.lease, self._on_stall)
             if not reply.calls:
                 return self._done(reply)
             if len(turn.steps) >= (limit := config().max_tool_rounds):
@@ -74,7 +88,7 @@ class ToolLoop:
 
     def _done(self, reply: Reply) -> Done:
         if not self._log.settled().fold.answer.text.strip():
-            raise ProviderError("The model ended without any text.", "empty_answer")
+            raise ProviderError(*WHY_EMPTY.get(reply.finish.reason, ENDED_EMPTY))
         if reply.finish.extra is not None:
             self.last_note = Note(ends_step=True, step_extra=reply.finish.extra)
         return Done(reply.finish.reason)

@@ -1,22 +1,31 @@
 """The `@tool` decorator."""
 
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 from uuid import UUID
 
-import pydantic
+from django.core.exceptions import ImproperlyConfigured
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+MARK = "unbroken_tool"
+NAME_LENGTH = 64
+
+
+class ToolError(Exception):
+    """Raise it in a tool to tell the model, and the user, what went wrong."""
 
 
 @dataclass(frozen=True)
 class ToolContext:
     """Who is calling. The model does not see it."""
 
-    user_id: Any
+    user: Any  # None for a guest
     session_id: UUID
+    conversation_id: UUID
     call_id: str
 
 
@@ -26,22 +35,55 @@ class Tool:
     description: str
     parameters: dict[str, Any]  # a JSON schema
     function: Callable[..., Any]
+    # From the model's arguments to the function's; raises `ToolError`.
+    check: Callable[[dict[str, Any]], dict[str, Any]]
+    context_parameter: str | None = None
     approval: bool = False
     idempotent: bool = False
     guests: bool = False
     timeout: float | None = None
 
 
+def portable_name(name: str) -> str:
+    """The nearest name that every model API accepts."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name[:NAME_LENGTH]) or "unnamed"
+
+
+@overload
+def tool(function: Function, /) -> Function: ...
+@overload
 def tool(
-    *, approval: bool = False, idempotent: bool = False, guests: bool = False, timeout: float | None = None
-) -> Callable[[Function], Function]:
+    *,
+    name: str = "",
+    approval: bool = False,
+    idempotent: bool = False,
+    guests: bool = False,
+    timeout: float | None = None,
+) -> Callable[[Function], Function]: ...
+def tool(function: Any = None, /, *, name: str = "", **options: Any) -> Any:
+    """Offer a function to models. It stays an ordinary function."""
+
     def mark(function: Function) -> Function:
-        schema = pydantic.TypeAdapter[Any](function).json_schema()  # type: ignore[arg-type]
-        checked = pydantic.validate_call(function)
+        from .signature import Signature  # pydantic is slow to import, and many sites have no tools
+
+        if not callable(function):
+            raise ImproperlyConfigured('@tool takes its options by keyword, as in @tool(name="refund").')
+        called = name or function.__name__
+        if called != portable_name(called):
+            raise ImproperlyConfigured(
+                f"Models refuse the tool name {called!r}. Give @tool a name of at most "
+                f"{NAME_LENGTH} ASCII letters, digits, _ and -."
+            )
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise ImproperlyConfigured(f"The tool {called} must return its result, not yield it.")
+        if options.get("timeout") is not None and not options["timeout"] > 0:
+            raise ImproperlyConfigured(f"The timeout of the tool {called} must be above 0 seconds.")
+        signature = Signature(function)
         description = inspect.getdoc(function) or ""
-        vars(function)["tool"] = Tool(
-            function.__name__, description, schema, checked, approval, idempotent, guests, timeout
+        made = Tool(
+            called, description, signature.schema, function, signature.check, signature.context, **options
         )
+        setattr(function, MARK, made)
         return function
 
-    return mark
+    return mark if function is None else mark(function)

@@ -1,0 +1,147 @@
+"""The HTTP side: one pool of connections a model, and the loop that reads a reply."""
+
+import asyncio
+import contextlib
+import os
+import ssl
+from collections.abc import AsyncGenerator
+from functools import cache, cached_property
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+from django.core.exceptions import ImproperlyConfigured
+from multidict import CIMultiDict
+from yarl import URL
+
+from ...conf import Model
+from .. import address, failures
+from ..base import ModelRequest, Output, ProviderError
+from .reader import Reader
+from .request import body_of, fixed_fields
+
+PATH = "/chat/completions"
+CONNECT_SECONDS = 15
+ERROR_BYTES = 2**16
+ERROR_SECONDS = 5
+BURST_BYTES = 2**14  # after a read this large more is waiting, and a pause would only slow it
+USAGE_SECONDS = 5  # from the finish reason to the usage and `[DONE]`
+END_SECONDS = 0.25  # from `[DONE]` to the end of the body, which frees the connection for reuse
+
+BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+
+
+class ChatCompletions:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._fields = fixed_fields(model)
+        base = address.base_url(model)
+        self._url = base.with_path(base.path.rstrip("/").removesuffix(PATH) + PATH).with_query(base.query)
+        self._headers = CIMultiDict({"Content-Type": "application/json", "Accept-Encoding": "identity"})
+        if key := address.api_key(model):
+            self._headers["Authorization"] = f"Bearer {key}"
+        self._headers.update(address.extra_headers(model))
+        if base.user and "Authorization" in self._headers:
+            raise ImproperlyConfigured(
+                f"The model {model.name} has both a key and a user in its BASE_URL. Only one can be sent."
+            )
+        self._proxy = _proxy_for(self._url)
+
+    @cached_property
+    def _client(self) -> aiohttp.ClientSession:
+        secure = self._url.scheme == "https" or (self._proxy and self._proxy.scheme == "https")
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, ssl=_tls_context() if secure else True),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+
+    async def stream(self, request: ModelRequest) -> AsyncGenerator[Output]:
+        loop, reader = asyncio.get_running_loop(), Reader(self._model)
+        response = await self._send(request)
+        read, resume, deadline = response.content.readany, None, 0.0
+        try:
+            if response.status != 200:
+                raise await self._refusal(response)
+            while not reader.ended:
+                try:
+                    if reader.finish_reason is None:
+                        data = await read()
+                    else:
+                        async with asyncio.timeout_at(deadline):
+                            data = await read()
+                except BROKEN:
+                    data = b""
+                outputs = reader.feed(data)
+                if reader.finish_reason is not None:
+                    if outputs or not deadline:
+                        deadline = loop.time() + USAGE_SECONDS
+                # A response whose body has ended has no connection, so none goes back to the pool paused.
+                elif outputs and len(data) < BURST_BYTES and (pace := request.pace()):
+                    if (connection := response.connection) and (transport := connection.transport):
+                        if resume:
+                            resume.cancel()
+                        transport.pause_reading()
+                        resume = loop.call_later(pace, transport.resume_reading)
+                for output in outputs:
+                    yield output
+            for output in reader.conclude():
+                yield output
+            if data and response.connection:
+                with contextlib.suppress(*BROKEN):
+                    await asyncio.wait_for(read(), END_SECONDS)
+        finally:
+            if resume:
+                resume.cancel()
+            response.close()
+
+    async def _send(self, request: ModelRequest) -> aiohttp.ClientResponse:
+        body = body_of(self._model, self._fields, request)
+        try:
+            # No redirects: they would take the key, and the conversation, to another address.
+            return await self._client.post(
+                self._url, data=body, headers=self._headers, proxy=self._proxy, allow_redirects=False
+            )
+        except BROKEN as error:
+            raise failures.unreachable(self._model, error, proxied=bool(self._proxy)) from None
+
+    async def _refusal(self, response: aiohttp.ClientResponse) -> ProviderError:
+        body = b""
+        with contextlib.suppress(*BROKEN):
+            async with asyncio.timeout(ERROR_SECONDS):
+                while len(body) < ERROR_BYTES and (data := await response.content.readany()):
+                    body += data
+        error = failures.refusal(self._model, response.status, body, response.headers)
+        if error.code == "model_refused" and b"stream_options" in body:
+            # Some servers refuse the request for usage. It is then estimated, unless they send it unasked.
+            self._fields.pop("stream_options", None)
+            error.retryable, error.retry_after = True, 0
+        return error
+
+    async def close(self) -> None:
+        if "_client" in vars(self):
+            await self._client.close()
+
+
+def _proxy_for(url: URL) -> URL | None:
+    """Looked up once. aiohttp's `trust_env` would do so for each request, and also send netrc's passwords."""
+    proxies = getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or proxy_bypass(f"{url.host}:{url.port}"):
+        return None
+    with contextlib.suppress(ValueError):
+        if (found := URL(proxy if "://" in proxy else f"http://{proxy}")).scheme in ("http", "https"):
+            return found
+    raise ImproperlyConfigured(
+        f"The proxy in {url.scheme.upper()}_PROXY or ALL_PROXY must be an http:// or https:// address. "
+        "To go without it, add the model's host to NO_PROXY."
+    )
+
+
+@cache
+def _tls_context() -> ssl.SSLContext:
+    context = ssl.create_default_context()  # reads SSL_CERT_FILE and SSL_CERT_DIR
+    context.set_alpn_protocols(["http/1.1"])
+    if bundle := os.environ.get("REQUESTS_CA_BUNDLE"):
+        with contextlib.suppress(OSError):  # as OpenSSL does for its own variables
+            context.load_verify_locations(bundle)
+    return context
