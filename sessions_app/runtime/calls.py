@@ -27,6 +27,10 @@ NAME_LENGTH = 200
 UNPARSED_BYTES = 4096  # kept of arguments that are not a JSON object
 
 
+def new_call_id() -> str:
+    return f"call_{secrets.token_hex(6)}"
+
+
 def close_open_calls(log: Log) -> None:
     for call in log.progress.fold.open_calls:
         if call.status == "running":
@@ -50,7 +54,7 @@ class Calls:
         """Open the step's calls. One that cannot run gets its result in the same commit, unapproved."""
         results = []
         for index, call in enumerate(reply.calls):
-            call_id = f"call_{secrets.token_hex(6)}"
+            call_id = new_call_id()
             arguments, fault = self._examine(call, reply.cut_off and call is reply.calls[-1])
             kind = ToolApproval if not fault and self._tools[call.name].approval else ToolStart
             first = index == 0

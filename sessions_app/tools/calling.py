@@ -36,14 +36,13 @@ class _Call:
         self._thread = CallThread()
         self._is_async = iscoroutinefunction(tool.function)
         self._work: asyncio.Future[Outcome]
-        self._cancel: Callable[[], bool]
+        self._cancel: Callable[[], object]
         if self._is_async:
             self._work = asyncio.create_task(self._run_async(), name=f"function {tool.name}")
             self._cancel = self._work.cancel
         else:
-            job = self._thread.submit(self._run_sync)
-            self._work = asyncio.wrap_future(job)
-            self._cancel = job.cancel  # has an effect only while the job waits for a thread
+            self._work = asyncio.get_running_loop().run_in_executor(self._thread, self._run_sync)
+            self._cancel = self._thread.withdraw
         _tasks.add(self._work)
         self._work.add_done_callback(self._release)
 

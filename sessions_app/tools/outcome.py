@@ -31,16 +31,16 @@ def succeeded(result: Any) -> Outcome:
 
     if not isinstance(result, str):
         result = "" if result is None else to_json(result, fallback=_plain).decode()
-    return Outcome("ok", _bounded(result))
+    return Outcome("ok", bounded(result))
 
 
 def failed(name: str, error: BaseException) -> Outcome:
     kind = type(error).__name__
     if isinstance(error, ToolError):
-        return Outcome("error", _bounded(str(error)))
+        return Outcome("error", bounded(str(error)))
     if type(error) in TOLD_BUILT_INS or isinstance(error, TOLD_DJANGO_ERRORS):
         logger.info("The tool %s raised %s.", name, kind)
-        return Outcome("error", _bounded(f"{kind}: {error}"))
+        return Outcome("error", bounded(f"{kind}: {error}"))
     logger.error("The tool %s failed.", name, exc_info=error)
     return Outcome("error", f"The tool failed with {kind}. The details are in the server's log.")
 
@@ -54,7 +54,7 @@ def clipped(text: str, most_bytes: int) -> str:
     return encoded[: max(0, most_bytes - len(note))].decode(errors="ignore") + note
 
 
-def _bounded(text: str) -> str:
+def bounded(text: str) -> str:
     return clipped(text, config().max_tool_output_bytes)
 
 

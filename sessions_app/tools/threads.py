@@ -18,16 +18,21 @@ class CallThread(Executor):
 
     def __init__(self) -> None:
         self._jobs: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
-        self._asked = False
+        self._first: Future[Any] | None = None
         self.busy = False
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         future: Future[Any] = Future()
         self._jobs.put((future, partial(fn, *args, **kwargs)))
-        if not self._asked:
-            self._asked = True
+        if not self._first:
+            self._first = future
             _threads.run(self._serve)
         return future
+
+    def withdraw(self) -> None:
+        """Cancel the work if it is still waiting for its thread."""
+        if self._first:
+            self._first.cancel()
 
     def shutdown(self, wait: bool = False, *, cancel_futures: bool = False) -> None:
         self._jobs.put(None)

@@ -75,13 +75,10 @@ class ChatCompletions:
                 if reader.finish_reason is not None:
                     if outputs or not deadline:
                         deadline = loop.time() + USAGE_SECONDS
-                # A response whose body has ended has no connection, so none goes back to the pool paused.
                 elif outputs and len(data) < BURST_BYTES and (pace := request.pace()):
-                    if (connection := response.connection) and (transport := connection.transport):
-                        if resume:
-                            resume.cancel()
-                        transport.pause_reading()
-                        resume = loop.call_later(pace, transport.resume_reading)
+                    if resume:
+                        resume.cancel()
+                    resume = _pause(response, pace, loop)
                 for output in outputs:
                     yield output
             for output in reader.conclude():
@@ -120,6 +117,16 @@ class ChatCompletions:
     async def close(self) -> None:
         if "_client" in vars(self):
             await self._client.close()
+
+
+def _pause(
+    response: aiohttp.ClientResponse, seconds: float, loop: asyncio.AbstractEventLoop
+) -> asyncio.TimerHandle | None:
+    # A response whose body has ended has no connection, so none goes back to the pool paused.
+    if (connection := response.connection) and (transport := connection.transport):
+        transport.pause_reading()
+        return loop.call_later(seconds, transport.resume_reading)
+    return None
 
 
 def _proxy_for(url: URL) -> URL | None:

@@ -44,7 +44,7 @@ class Reader:
         self._extra: dict[str, Any] = {}
 
     def feed(self, data: bytes) -> list[Output]:
-        """The outputs of one read; an empty one is the end. A failure waits for `conclude`, after the text."""
+        """The outputs of one read; an empty one is the end. A failure waits for `conclude`."""
         try:
             if not data:
                 self._end_of_body()
