@@ -1,6 +1,7 @@
 """A host project's way in: use this `get_asgi_application` in place of Django's."""
 
 import sys
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import django
@@ -9,12 +10,13 @@ if TYPE_CHECKING:
     from django.core.handlers.asgi import ASGIHandler
 
 
-def get_asgi_application() -> "ASGIHandler":
+def get_asgi_application(secret_paths: Iterable[str] = ()) -> "ASGIHandler":
+    """What follows any of `secret_paths` in a request's path stays out of the server's access log."""
     django.setup(set_prefix=False)
     # These need the app registry, which is ready only now.
-    from .server.hooks import follow_reactor
-    from .web.handler import Handler
+    from .server import access_log, hooks
 
+    access_log.hide(secret_paths)
     if "daphne.server" in sys.modules:
-        follow_reactor()
-    return Handler()
+        hooks.follow_reactor()
+    return hooks.Application()

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from typing import Any, Literal
 
 from channels.layers import get_channel_layer
@@ -19,12 +20,18 @@ SEND_SECONDS = 2
 # decision or in need of a worker, owners with a changed conversation, and deleted conversations.
 Topic = Literal["log", "pending", "owner", "deleted"]
 
+# While Redis is down, the layer's own task logs a traceback a second. The task that it starts for
+# us inherits this mark, so a host project's use of the layer still logs.
+_for_hints = ContextVar("for_hints", default=False)
+logging.getLogger("channels_redis.pubsub").addFilter(lambda _: not _for_hints.get())
+
 
 class Hints:
     def __init__(self) -> None:
         self._listeners: dict[str, list[Callable[[Iterable[str]], None]]] = defaultdict(list)
         self._layer: Any = get_channel_layer(LAYER)
         self._channel = ""
+        self._down = False
         self._outbox: dict[str, set[str]] = defaultdict(set)
         self._to_send = asyncio.Event()
 
@@ -56,14 +63,24 @@ class Hints:
         hints = {topic: list(ids) for topic, ids in self._outbox.items()}
         self._outbox.clear()
         try:
-            async with asyncio.timeout(SEND_SECONDS):
-                await self._layer.group_send(LAYER, {"type": "hints", "from": self._channel, "hints": hints})
+            await self._publish(hints)
         except Exception as error:
             await self._back_off(error)
 
+    async def _publish(self, hints: dict[str, list[str]]) -> None:
+        async with asyncio.timeout(SEND_SECONDS):
+            await self._layer.group_send(LAYER, {"type": "hints", "from": self._channel, "hints": hints})
+        if self._down:
+            self._down = False
+            logger.info("The channel layer is back.")
+
     async def _receive(self) -> None:
+        """Once subscribed, the layer subscribes again by itself after Redis restarts."""
+        _for_hints.set(True)
         try:
-            self._channel = await self._layer.new_channel()
+            if not self._channel:
+                await self._publish({})  # a failed `new_channel` would leave a queue behind
+                self._channel = await self._layer.new_channel()
             await self._layer.group_add(LAYER, self._channel)
             while True:
                 message = await self._layer.receive(self._channel)
@@ -74,5 +91,7 @@ class Hints:
             await self._back_off(error)
 
     async def _back_off(self, error: Exception) -> None:
-        logger.warning("The channel layer is unavailable (%s); polling goes on.", type(error).__name__)
+        if not self._down:
+            self._down = True
+            logger.warning("The channel layer is unavailable (%s); polling goes on.", type(error).__name__)
         await asyncio.sleep(1)

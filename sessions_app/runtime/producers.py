@@ -5,9 +5,11 @@ import contextlib
 import logging
 from uuid import UUID
 
+import msgspec
+
 from ..conf import config
 from ..protocol.events import Cancelled
-from ..protocol.phases import Phase
+from ..protocol.phases import InvalidLog, Phase
 from ..providers import Providers
 from ..store import db, leases
 from ..store.commit import Append
@@ -136,7 +138,10 @@ class Producers:
         lease_id = self._lease.id
         with contextlib.suppress(LeaseLost):
             for session in await db.write(leases.claim, lease_id, session_ids):
-                self.start(await db.read_patiently(leases.resume, session, lease_id))
+                try:
+                    self.start(await db.read_patiently(leases.resume, session, lease_id))
+                except (InvalidLog, msgspec.DecodeError) as error:
+                    logger.error("session=%s Its log is damaged (%s).", session.id, type(error).__name__)
                 self.look_now.set()  # there may be more
 
     def _committed(self, appends: list[Append]) -> None:

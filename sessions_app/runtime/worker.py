@@ -14,6 +14,7 @@ from ..models import Session
 from ..protocol.phases import Phase
 from ..store import db, decisions, leases
 from ..store.create import Created, Holder, NewSession, create
+from . import receivers
 from .follow import Tails
 from .hints import Hints
 from .housekeeping import Housekeeping
@@ -135,7 +136,7 @@ class Worker:
         deadline = monotonic() + drain_seconds
         if len(self.producers) and drain_seconds and not self._hurry:
             logger.info("Waiting up to %g s for %d answers to end.", drain_seconds, len(self.producers))
-        while len(self.producers) and monotonic() < deadline and not self._hurry:
+        while (len(self.producers) or receivers.unfinished) and monotonic() < deadline and not self._hurry:
             await asyncio.sleep(CHECK_SECONDS)
         # A producer that will not stop is fenced off, and its session handed over like the others.
         await _within(FLUSH_SECONDS, self.producers.hand_over_all())
@@ -157,6 +158,8 @@ class Worker:
 
     async def _close(self) -> None:
         await asyncio.sleep(CHECK_SECONDS)  # for the last hint and the last frames to leave
+        if receivers.unfinished:
+            await asyncio.wait(receivers.unfinished)
         await self.producers.services.providers.close()
         await self.producers.services.toolboxes.close()
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from typing import Any
+from urllib.parse import unquote
 
 from daphne.http_protocol import WebRequest
 from twisted.internet import tcp
@@ -10,6 +11,7 @@ from twisted.internet import tcp
 from ..conf import config
 from ..errors import TooLarge
 from ..web.endpoint import refusal_reply
+from ..web.handler import endpoint_of
 
 LINGER_SECONDS = 2
 
@@ -18,6 +20,10 @@ class Request(WebRequest):  # type: ignore[misc]
     _received = 0
     _refused = False
     writable: asyncio.Event | None = None  # set while the reader is behind, to wait on
+
+    def __init__(self, *args: Any) -> None:
+        # Twisted would parse a form on the event loop, for nobody: Django parses it again.
+        super().__init__(*args, parsePOSTFormSubmission=False)
 
     def gotLength(self, length: int | None) -> None:
         self._check_size(length or 0)
@@ -34,11 +40,16 @@ class Request(WebRequest):  # type: ignore[misc]
             self.channel.transport.loseConnection()
         else:
             self.registerProducer(self, streaming=True)
+            if self.channel._waitingForTransport:  # the reply to an earlier request is still unread
+                self.pauseProducing()
             super().requestReceived(*args)
+
+    def _is_limited(self) -> bool:
+        return True
 
     def _check_size(self, size: int) -> None:
         limit = config().max_body_bytes
-        if size <= limit or self._refused:
+        if size <= limit or self._refused or not self._is_limited():
             return
         self._refused = True
         body = refusal_reply(TooLarge(limit)).content
@@ -78,3 +89,11 @@ class Request(WebRequest):  # type: ignore[misc]
             self.writable = None
 
     stopProducing = resumeProducing
+
+
+class SharedRequest(Request):
+    """Under a host project's own Daphne, whose other views may take uploads of any size."""
+
+    def _is_limited(self) -> bool:
+        path = unquote(self.channel._path.partition(b"?")[0])
+        return bool(endpoint_of({"path": path, "root_path": self.server.root_path}))

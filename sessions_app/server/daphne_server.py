@@ -1,6 +1,5 @@
 """One worker process of `serve`: Daphne on a listening socket, with a drain before it stops."""
 
-import gc
 import logging
 import os
 import sys
@@ -11,6 +10,7 @@ from daphne.server import Server
 from django.conf import settings
 from twisted.internet import reactor
 
+from . import memory
 from .connection import Request
 from .start import Port
 from .stopping import drain_on_signals
@@ -32,12 +32,12 @@ def equip(server: Server, request_class: type[Request]) -> None:
         channel.requestFactory = request_class
         return channel
 
-    async def reply_and_wait(protocol: Any, message: dict[str, Any]) -> None:
-        await reply(protocol, message)
-        if message.get("more_body") and (writable := getattr(protocol, "writable", None)):
+    async def reply_when_writable(protocol: Any, message: dict[str, Any]) -> None:
+        if writable := getattr(protocol, "writable", None):
             await writable.wait()
+        await reply(protocol, message)
 
-    factory.buildProtocol, server.handle_reply = build_channel, reply_and_wait
+    factory.buildProtocol, server.handle_reply = build_channel, reply_when_writable
     factory.timeOut = SILENCE_SECONDS
     factory.log = lambda request: None  # Twisted would format a line that Daphne throws away
 
@@ -60,8 +60,7 @@ class DrainingServer(Server):  # type: ignore[misc]
         if self._on_start:
             self._on_start()
         equip(self, Request)
-        gc.collect()
-        gc.freeze()  # what was loaded stays, and need not be scanned again
+        memory.tune()
         self._listener.setblocking(False)
         twisted.adoptStreamPort(self._listener.fileno(), self._listener.family, self.http_factory)
 

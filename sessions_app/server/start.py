@@ -7,7 +7,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import uvloop
+from django.apps import apps
 from django.conf import settings
+from django.contrib.staticfiles.handlers import ASGIStaticFilesHandler
 from django.core.exceptions import ImproperlyConfigured
 from django.utils.module_loading import import_string
 
@@ -33,15 +35,18 @@ def prepare_process() -> None:
     if "twisted.internet.reactor" not in sys.modules:
         from twisted.internet import asyncioreactor
 
-        asyncioreactor.install(uvloop.new_event_loop())
+        asyncioreactor.install(uvloop.new_event_loop())  # type: ignore[no-untyped-call]
 
 
 def application() -> Any:
     path = getattr(settings, "ASGI_APPLICATION", None)
     try:
-        return import_string(path) if path else import_string("sessions_app.asgi.get_asgi_application")()
+        app = import_string(path) if path else import_string("sessions_app.asgi.get_asgi_application")()
     except ImportError as error:
         raise ImproperlyConfigured(f"Cannot import ASGI_APPLICATION: {error}") from error
+    if settings.DEBUG and apps.is_installed("django.contrib.staticfiles"):  # as `runserver` does
+        return ASGIStaticFilesHandler(app)
+    return app
 
 
 def run(app: Any, port: Port, on_start: Callable[[], None] | None = None) -> None:

@@ -44,7 +44,7 @@ def insert(appends: list[Append]) -> None:
 def commit(worker_id: UUID, appends: list[Append], in_doubt: bool) -> None:
     """`in_doubt` says that an earlier try may have been committed without our hearing of it."""
     with db.transaction():
-        leases.fence(worker_id)
+        leases.fence(worker_id, alone=in_doubt)  # the server may still be busy with that try
         if in_doubt:
             appends = [append for append in appends if not _was_committed(append)]
         insert(appends)

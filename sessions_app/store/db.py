@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -10,21 +9,20 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, TypeVarTuple
 from uuid import UUID
 
-from django.db import DEFAULT_DB_ALIAS, InterfaceError, OperationalError, connection, connections
+from django.db import DEFAULT_DB_ALIAS, connection, connections
 from django.db.backends.signals import connection_created
 from django.db.transaction import atomic
 from django.dispatch import receiver
 
 from ..conf import config
 from ..errors import Unavailable
-from . import sql
-
-logger = logging.getLogger(__name__)
+from . import outages, sql
 
 Result = TypeVar("Result")
 Args = TypeVarTuple("Args")
 
 QUEUE_SECONDS = 5  # a request that has waited longer for a thread is refused, so that queues end
+HUNG_SECONDS = 10  # and one that has no answer by then: a database may hang, and not refuse
 IDLE_SECONDS = 0.5  # a connection unused for longer may have died with its server
 RETRY_SECONDS = 0.25
 
@@ -54,26 +52,37 @@ def _share_sqlite(connection: Any, **_: object) -> None:
 
 
 async def read(query: Callable[[*Args], Result], *args: *Args) -> Result:
-    return await _run(_read_threads, query, args, QUEUE_SECONDS)
+    return await _run_for_request(_read_threads, query, args)
 
 
 async def read_patiently(query: Callable[[*Args], Result], *args: *Args) -> Result:
     """Read, and wait out an outage: for work that has nobody to refuse."""
     while True:
         try:
-            return await read(query, *args)
+            return await _run(_read_threads, query, args, QUEUE_SECONDS)
         except Unavailable:
             await asyncio.sleep(RETRY_SECONDS)
 
 
 async def write(change: Callable[[*Args], Result], *args: *Args) -> Result:
     """After `Unavailable`, the change may or may not have been committed."""
-    return await _run(_write_threads, change, args, QUEUE_SECONDS)
+    return await _run_for_request(_write_threads, change, args)
 
 
 async def write_log(change: Callable[[*Args], Result], *args: *Args) -> Result:
     """For the log and the lease, which must not wait for a request that waits for a row lock."""
     return await _run(_log_thread, change, args, float("inf"))
+
+
+async def _run_for_request(
+    threads: ThreadPoolExecutor, job: Callable[[*Args], Result], args: tuple[*Args]
+) -> Result:
+    try:
+        async with asyncio.timeout(HUNG_SECONDS):
+            return await _run(threads, job, args, QUEUE_SECONDS)
+    except TimeoutError:
+        outages.report(f"no answer in {HUNG_SECONDS} s")
+        raise Unavailable from None
 
 
 async def _run(
@@ -98,10 +107,10 @@ def _connected(keep: bool) -> Iterator[None]:
         if database.connection and idle > IDLE_SECONDS and not database.is_usable():
             database.close()
         yield
-    except (OperationalError, InterfaceError) as error:
-        logger.warning("The database is unavailable: %s", str(error).partition("\n")[0])
-        keep = False
-        database.close()
+    except Exception as error:
+        if not outages.is_outage(error):
+            raise
+        outages.recover_from(error)
         raise Unavailable from error
     finally:
         _thread.used_at = time.monotonic()
@@ -117,8 +126,8 @@ def transaction(lock: str | None = None) -> Iterator[None]:
     inside_callers = database.in_atomic_block
     with atomic():
         if not SQLITE:
-            # Without this timeout, a frozen worker would hold its row locks against its successor.
-            patience = None if inside_callers else str(round(config().lease_seconds * 1000))
+            # Or a frozen worker would hold its row locks until those who wait lost their own leases.
+            patience = None if inside_callers else str(round(config().lease_seconds * 500))
             sql.execute(_BEGIN, patience, lock)
         yield
 

@@ -9,21 +9,24 @@ from datetime import timedelta
 from typing import NamedTuple
 from uuid import UUID
 
-from django.db import connection
 from django.db.models import F, Q, QuerySet, Subquery
 from django.db.models.functions import Now
 
 from ..conf import config
 from ..models import Session, Worker
 from ..protocol.phases import Phase, Trigger, advance
-from . import db, log
+from . import db, log, sql
 from .progress import Progress
 
-_FENCE = f"SELECT 1 FROM {Worker._meta.db_table} WHERE id = %s" + ("" if db.SQLITE else " FOR KEY SHARE")
+_OWN_ROW = f"SELECT 1 FROM {sql.table(Worker)} WHERE id = %s"
 
 
 class LeaseLost(Exception):
     """The session is no longer this worker's to write."""
+
+
+class Fenced(LeaseLost):
+    """Nor is any other of its sessions."""
 
 
 class Claim(NamedTuple):
@@ -46,12 +49,14 @@ def renew(worker_id: UUID, draining: bool) -> bool:
     return bool(Worker.objects.filter(id=worker_id).update(heartbeat_at=Now(), draining=draining))
 
 
-def fence(worker_id: UUID) -> None:
-    """Refuse the current transaction unless the lease holds until its commit."""
-    with connection.cursor() as cursor:
-        cursor.execute(_FENCE, [worker_id.hex])
-        if not cursor.fetchone():
-            raise LeaseLost
+def fence(worker_id: UUID, alone: bool = False) -> None:
+    """Refuse the current transaction unless the lease holds until its commit.
+
+    `alone` first waits for the worker's other transactions to end.
+    """
+    lock = "" if db.SQLITE else " FOR UPDATE" if alone else " FOR KEY SHARE"
+    if not sql.rows(_OWN_ROW + lock, worker_id.hex):
+        raise Fenced
 
 
 def silent(worker_id: UUID) -> list[UUID]:

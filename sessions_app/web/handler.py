@@ -35,8 +35,10 @@ class Handler(ASGIHandler):
     async def __call__(self, scope: Any, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await _lifespan(receive, send)
+        if scope["type"] == "websocket":  # Django would log a traceback
+            return await send({"type": "websocket.close"})
         worker.current()
-        match = _endpoint_of(scope) if scope["type"] == "http" else None
+        match = endpoint_of(scope)
         async with contextlib.AsyncExitStack() as cleanup:
             scope[CLEANUP] = cleanup
             if not match:
@@ -53,7 +55,7 @@ class Handler(ASGIHandler):
                 pass
 
 
-def _endpoint_of(scope: dict[str, Any]) -> ResolverMatch | None:
+def endpoint_of(scope: dict[str, Any]) -> ResolverMatch | None:
     try:
         match = resolve(scope["path"].removeprefix(get_script_prefix(scope).rstrip("/")))
     except Resolver404:

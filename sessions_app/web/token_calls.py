@@ -31,6 +31,7 @@ BROWSER_MIDDLEWARE = {
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.middleware.locale.LocaleMiddleware",
     "servestatic.middleware.ServeStaticMiddleware",
+    "sessions_app.web.outage.OutageMiddleware",
 }
 
 

@@ -1,6 +1,8 @@
 """What the tests of crashes, deploys and outages share."""
 
 import contextlib
+import socket
+import sqlite3
 import threading
 import time
 
@@ -8,11 +10,13 @@ import httpx
 import psutil
 
 from sessions_app.protocol.events import TERMINAL_TYPES
+from tests.support.client import fold
+from tests.support.seed import token_of
 from tests.support.site import NO_LIMITS
 from tests.support.waiting import wait_for
 
 LEASE_SECONDS = 3
-QUICK = {**NO_LIMITS, "LEASE_SECONDS": LEASE_SECONDS}
+QUICK = {**NO_LIMITS, "LEASE_SECONDS": LEASE_SECONDS, "TOOLS": ["tests.resilience.tools"]}
 
 
 def workers(site):
@@ -77,3 +81,32 @@ class Reader(threading.Thread):
         assert not self.is_alive(), self.events
         assert self.events == server.client().finish(self.session)
         return self.events
+
+
+def tool_runs(site):
+    runs = site.folder / "runs"
+    return sorted(runs.read_text().split()) if runs.exists() else []
+
+
+def release_tools(site):
+    (site.folder / "release").touch()
+
+
+def statuses(events):
+    return {part["name"]: part["status"] for part in fold(events)["parts"] if part["type"] == "tool"}
+
+
+def raw_request(target, method="GET", headers="", user="alice"):
+    head = f"{method} {target} HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {token_of(user)}\r\n"
+    return f"{head}{headers}\r\n".encode()
+
+
+def connect(server):
+    return socket.create_connection(("127.0.0.1", server.port), timeout=30)
+
+
+@contextlib.contextmanager
+def sqlite_locked(site):
+    with contextlib.closing(sqlite3.connect(site.folder / "db.sqlite3", timeout=30)) as connection:
+        connection.execute("BEGIN IMMEDIATE")
+        yield

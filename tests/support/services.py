@@ -1,5 +1,6 @@
 """PostgreSQL and Redis as processes of our own, on free loopback ports."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -7,9 +8,16 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import psutil
 import psycopg
 
 from .waiting import free_port, listening, program, wait_for
+
+
+def _signal_all(processes, number):
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
 
 
 class Postgres:
@@ -51,6 +59,26 @@ class Postgres:
     def stop(self, crash=False):
         self.process.send_signal(signal.SIGQUIT if crash else signal.SIGINT)
         self.process.wait(60)
+
+    @contextlib.contextmanager
+    def stopped(self, crash=False):
+        self.stop(crash)
+        try:
+            yield
+        finally:
+            self.start()
+
+    @contextlib.contextmanager
+    def frozen(self):
+        """It neither answers nor refuses."""
+        main = psutil.Process(self.process.pid)
+        main.suspend()
+        processes = [*main.children(), main]
+        try:
+            _signal_all(processes, signal.SIGSTOP)
+            yield
+        finally:
+            _signal_all(processes, signal.SIGCONT)
 
     def close(self):
         self.stop(crash=True)

@@ -39,12 +39,8 @@ class Command(BaseCommand):
             listener = start.listen(host.strip("[]"), port)
         except (OSError, OverflowError, TypeError) as error:
             raise CommandError(f"Cannot listen on {host}:{port}: {error}") from None
-        try:
-            with _one_at_a_time():
-                call_command("migrate", verbosity=0, interactive=False)
-                self.announce(_url(host.strip("[]"), listener.getsockname()[1]))
-        except OperationalError as error:
-            raise CommandError(f"Cannot use the database: {error}") from None
+        with migrated():
+            self.announce(_url(host.strip("[]"), listener.getsockname()[1]))
         self.stdout.flush()
         connections.close_all()
         shared = start.Port(listener, options["proxy_headers"])
@@ -60,6 +56,17 @@ def _url(host: str, port: int) -> str:
     """Where a browser on this machine finds the server."""
     host = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
+
+
+@contextlib.contextmanager
+def migrated() -> Iterator[None]:
+    """Migrate, and run the block before any other process may."""
+    try:
+        with _one_at_a_time():
+            call_command("migrate", verbosity=0, interactive=False)
+            yield
+    except OperationalError as error:
+        raise CommandError(f"Cannot use the database: {error}") from None
 
 
 @contextlib.contextmanager
