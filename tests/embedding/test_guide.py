@@ -1,0 +1,186 @@
+"""A fresh `startproject` that adds Unbroken by following docs/embedding.md word for word."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.client import Client
+
+from . import manual
+from .installs import Project
+
+OWN_SETTINGS = """
+INSTALLED_APPS.insert(0, "shop")
+AUTH_USER_MODEL = "shop.Customer"
+LOGIN_URL = "/admin/login/"
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+DATABASES["default"]["ATOMIC_REQUESTS"] = True
+MIDDLEWARE = [
+    "django.middleware.gzip.GZipMiddleware",
+    *MIDDLEWARE,
+    "django.contrib.auth.middleware.LoginRequiredMiddleware",
+    "shop.middleware.not_sync",
+    "shop.middleware.sync",
+]
+"""
+LATER_SETTINGS = """
+UNBROKEN = {
+    "MODELS": {"demo": {}, "thanks": {"PRODUCER": "shop.busy.thanks"}, "endless": {"PRODUCER": "shop.busy.endless"}},
+    "MAX_ACTIVE_PER_USER": 0,
+}
+"""
+LATER_URLS = 'from shop.busy import order\nurlpatterns += [path("order/", order)]\n'
+CUSTOMERS = """
+for name in ("alice", "bob"):
+    customer = Customer(email=f"{name}@example.com", is_staff=True, is_superuser=name == "alice")
+    customer.set_password("secret")
+    customer.save()
+"""
+
+
+def follow_the_guide(folder):
+    """Make each of its edits, and return its command."""
+    for language, name, text in manual.blocks("embedding.md"):
+        if language == "sh":
+            command = text.split()
+        elif language == "diff":
+            old, new = (line[1:] for line in text.splitlines())
+            assert old in (before := (folder / name).read_text())
+            (folder / name).write_text(before.replace(old, new))
+        else:
+            manual.write(folder, name, text)
+    return command
+
+
+@pytest.fixture(scope="module")
+def project(installed, tmp_path_factory):
+    project = Project(installed, folder := tmp_path_factory.mktemp("host"))
+    project.run("django-admin", "startproject", "config", ".")
+    shutil.copytree(Path(__file__).parent / "shop", folder / "shop")
+    manual.write(folder, "config/settings.py", OWN_SETTINGS)
+    project.run("python", "manage.py", "makemigrations", "shop")
+    project.command = follow_the_guide(folder)
+    manual.write(folder, "config/settings.py", LATER_SETTINGS)
+    manual.write(folder, "config/urls.py", LATER_URLS)
+    return project
+
+
+@pytest.fixture(scope="module")
+def server(project):
+    with project.serving(*project.command, prefix="/ai") as server:
+        project.run("python", "manage.py", "shell", "-c", CUSTOMERS)
+        yield server
+
+
+def sign_in(server, name="alice"):
+    """A client of the endpoints under their prefix."""
+    client = Client(f"{server.url}/ai")
+    client.get(login := f"{server.url}/admin/login/")
+    client.headers["X-CSRFToken"] = client.cookies["csrftoken"]
+    assert client.post(login, data={"username": f"{name}@example.com", "password": "secret"}).is_redirect
+    client.headers["X-CSRFToken"] = client.cookies["csrftoken"]
+    return client
+
+
+@pytest.fixture
+def alice(server):
+    with sign_in(server) as client:
+        yield client
+
+
+@pytest.fixture
+def page(server, browser_for):
+    """Signed in by way of the chat page. A failed request or a script's error fails the test."""
+    page, faults = browser_for(server, None).new_page(), []
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("response", lambda reply: reply.status >= 400 and faults.append(reply.url))
+    page.goto("/ai/")
+    page.get_by_label("Email").fill("alice@example.com")
+    page.get_by_label("Password").fill("secret")
+    page.get_by_role("button", name="Log in").click()
+    page.wait_for_url("/ai/")
+    yield page
+    assert [fault for fault in faults if "favicon" not in str(fault)] == []
+
+
+def send(page, prompt):
+    page.locator("textarea[name=prompt]").fill(prompt)
+    page.get_by_role("button", name="Send", exact=True).click()
+
+
+def test_the_chat_page_and_the_admin(page):
+    send(page, "approve this")
+    page.get_by_role("button", name="Approve", exact=True).click()
+    answer = page.locator("[data-phase=completed]")
+    assert "The report is on its way." in answer.inner_text()
+    page.reload()
+    session = answer.get_attribute("data-session")
+
+    page.goto("/admin/sessions_app/session/?q=alice@example.com")
+    page.locator(f"#result_list a[href*='{session}']").first.click()
+    expect(page.locator("#content")).to_contain_text("The report is on its way.", timeout=30_000)
+    page.goto("/admin/")
+    for link in page.locator(".app-sessions_app th a").evaluate_all("links => links.map(link => link.href)"):
+        page.goto(link)
+
+
+def test_a_live_answer_on_the_hosts_page(server, alice, page):
+    address = alice.post(f"{server.url}/ask/", data={"question": "long"}).headers["Location"]
+    page.goto(address)
+    page.locator("[data-phase=streaming] h1, [data-phase=streaming] h2").first.wait_for()
+    page.get_by_role("button", name="Stop").click()
+    page.locator("[data-phase=cancelled]").wait_for()
+    beginning = alice.snapshot(address.split("/")[2])["text"][:8]
+    with sign_in(server, "bob") as bob:
+        assert beginning in alice.get(server.url + address).text
+        assert beginning not in bob.get(server.url + address).text
+
+
+def test_a_chat_on_the_hosts_page(page):
+    page.goto("/help/")
+    send(page, "please fail")
+    assert "Let me work that out." in page.locator("[data-phase=failed]").inner_text()
+    assert page.url.split("?")[0].endswith("/help/")
+
+
+def test_the_endpoints_under_the_hosts_middleware(project, server):
+    nobody = server.client(None).post("/ai/sessions", json={"prompt": "hello"})
+    assert (nobody.status_code, nobody.json()["code"]) == (401, "unauthenticated")
+    token = project.run("python", "manage.py", "create_token", "bob@example.com").split()[-1]
+    with Client(f"{server.url}/ai") as bob:
+        bob.headers["Authorization"] = f"Bearer {token}"
+        session = bob.create(model="endless")
+        assert bob.until(session, "text_delta")
+        reply = bob.cancel(session)
+        assert (reply.headers["X-Sync"], reply.headers["X-Async"]) == ("2", "2")
+        assert bob.answer(session)["phase"] == "cancelled"
+
+
+def test_the_hosts_transactions_on_default_sqlite_while_answers_stream(server, alice):
+    def conversations():
+        return len(alice.get("/conversations?q=Thank the customer").json()["conversations"])
+
+    busy = [alice.create(model="endless") for _ in range(3)]
+    assert alice.post(f"{server.url}/order/", data={"fail": "yes"}).status_code == 500
+    orders = [alice.post(f"{server.url}/order/") for _ in range(15)]
+    assert [reply.status_code for reply in orders] == [200] * 15
+    assert {alice.answer(reply.text)["text"] for reply in orders} == {"Thanks."}
+    assert conversations() == 15
+    assert [alice.cancel(session).json()["phase"] for session in busy] == ["cancelling"] * 3
+
+
+def test_the_manuals_test_passes_on_in_memory_sqlite(project):
+    for name in ("shop/tools.py", "shop/test_answers.py"):
+        manual.write(project.folder, name, manual.files("python-api.md")[name])
+    project.run("python", "manage.py", "test", "shop.test_answers")
+
+
+def test_runserver_with_daphne(project, server):
+    settings = 'INSTALLED_APPS.insert(0, "daphne")\nASGI_APPLICATION = "config.asgi.application"'
+    manual.write(project.folder, "reloading.py", f"from config.settings import *\n{settings}")
+    command = ["python", "manage.py", "runserver", "8000", "--noreload", "--settings", "reloading"]
+    with project.serving(*command, prefix="/ai") as second, sign_in(second) as alice:
+        assert alice.answer(alice.create(model="thanks"))["text"] == "Thanks."
+        assert alice.get(f"{second.url}/static/sessions_app/reducer.js").status_code == 200
