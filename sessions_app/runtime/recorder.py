@@ -1,6 +1,5 @@
 """From whatever a host project's generator yields to a valid log, or to an error that says why not."""
 
-import secrets
 from typing import Any, TypeVar
 
 import msgspec
@@ -11,6 +10,10 @@ from ..protocol.fold import ToolPart
 from ..protocol.text import byte_length, clean_json
 from ..providers.base import ProviderError, Working
 from ..store.writer import Log
+from ..tools.arguments import MOST_BYTES, MOST_DEPTH, parse_arguments
+from ..tools.definition import ToolError, portable_name
+from ..tools.outcome import bounded
+from .calls import new_call_id
 from .lease import Lease
 from .step import say
 
@@ -88,12 +91,9 @@ class Recorder:
     async def _start(self, call: ToolStart) -> None:
         if call.tool_call_id in self._open:
             raise BadProducer("started a call with the id of one that is still open")
-        if not call.name or not isinstance(call.input, dict | str):
-            raise BadProducer("started a call without a name, or whose input is no dict or string")
-        self._count(call.name + msgspec.json.encode(call.input).decode())
-        if same := next(
-            (old for old in self._kept if (old.name, old.input) == (call.name, call.input)), None
-        ):
+        name, arguments = portable_name(call.name), _arguments(call)
+        self._count(name + msgspec.json.encode(arguments).decode())
+        if same := next((old for old in self._kept if (old.name, old.input) == (name, arguments)), None):
             self._kept.remove(same)
             self._held.clear()
             self._open[call.tool_call_id] = same.tool_call_id
@@ -105,8 +105,8 @@ class Recorder:
         await self._stop_repeating()
         self._calls += 1
         note = None if self._open else Note(ends_step=True)
-        call_id = self._open[call.tool_call_id] = f"call_{secrets.token_hex(6)}"
-        self._log.append(ToolStart(call_id, call.name, call.input), note)
+        call_id = self._open[call.tool_call_id] = new_call_id()
+        self._log.append(ToolStart(call_id, name, arguments), note)
         # A call's start is stored, under the lease, before the generator goes on to run it.
         await self._log.committed()
         await self._lease.until_fresh()
@@ -115,7 +115,7 @@ class Recorder:
         call_id = self._open.pop(result.tool_call_id, None)
         if not call_id:
             raise BadProducer("yielded a result for a call that is not open")
-        output = result.output.encode()[: config().max_tool_output_bytes].decode(errors="ignore")
+        output = bounded(result.output)
         self._count(output)
         if call_id in self._answered:
             self._answered.remove(call_id)
@@ -150,6 +150,15 @@ class Recorder:
         self._bytes += byte_length(text)
         if self._bytes > (limit := config().max_answer_bytes):
             raise ProviderError(f"The answer grew past the limit of {limit:,} bytes.", "answer_too_long")
+
+
+def _arguments(call: ToolStart) -> dict[str, Any]:
+    try:
+        return parse_arguments(msgspec.json.encode(call.input).decode())
+    except ToolError:
+        raise BadProducer(
+            f"started a call whose input is not a dict of at most {MOST_BYTES:,} bytes and {MOST_DEPTH} levels"
+        ) from None
 
 
 def _checked(event: Any, kind: type[Yielded]) -> Yielded:

@@ -12,7 +12,16 @@ import httpx
 from tests.support.site import ROOT, Server
 from tests.support.waiting import free_port, program, wait_for
 
-SOURCES = ("pyproject.toml", "README.md", "LICENSE", ".gitignore", "sessions_app", "config", "templates", "static")
+SOURCES = (
+    "pyproject.toml",
+    "README.md",
+    "LICENSE",
+    ".gitignore",
+    "sessions_app",
+    "config",
+    "templates",
+    "static",
+)
 OURS = ("DJANGO_", "UNBROKEN_", "PYTHON", "DATABASE_URL", "VIRTUAL_ENV")
 CLEAN_ENV = {name: value for name, value in os.environ.items() if not name.startswith(OURS)}
 

@@ -1,5 +1,6 @@
 """A fresh `startproject` that adds Unbroken by following docs/embedding.md word for word."""
 
+import contextlib
 import shutil
 from pathlib import Path
 
@@ -74,14 +75,15 @@ def server(project):
         yield server
 
 
+@contextlib.contextmanager
 def sign_in(server, name="alice"):
     """A client of the endpoints under their prefix."""
-    client = Client(f"{server.url}/ai")
-    client.get(login := f"{server.url}/admin/login/")
-    client.headers["X-CSRFToken"] = client.cookies["csrftoken"]
-    assert client.post(login, data={"username": f"{name}@example.com", "password": "secret"}).is_redirect
-    client.headers["X-CSRFToken"] = client.cookies["csrftoken"]
-    return client
+    with Client(f"{server.url}/ai") as client:
+        client.get(login := f"{server.url}/admin/login/")
+        client.headers["X-CSRFToken"] = client.cookies["csrftoken"]
+        assert client.post(login, data={"username": f"{name}@example.com", "password": "secret"}).is_redirect
+        client.headers["X-CSRFToken"] = client.cookies["csrftoken"]
+        yield client
 
 
 @pytest.fixture

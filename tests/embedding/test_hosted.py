@@ -49,7 +49,11 @@ def test_a_strict_model_takes_over_a_producers_conversation(alice, model):
 
 
 def test_a_pydantic_ai_agent(alice, model):
-    usage = {**chunk(), "choices": [], "usage": {"prompt_tokens": 7, "completion_tokens": 2, "total_tokens": 9}}
+    usage = {
+        **chunk(),
+        "choices": [],
+        "usage": {"prompt_tokens": 7, "completion_tokens": 2, "total_tokens": 9},
+    }
     prompt = model.script(
         ["Check", "ing. ", call("stock", {"wrong": 1}), CALLS, usage, DONE],
         [call("stock", {"item": "tea"}, "call_2"), CALLS, usage, DONE],
@@ -126,22 +130,22 @@ def test_slow_receivers_hold_up_no_answer_and_no_other_signal(server, alice):
         wait_for(lambda session=session: len(traces(server.site, session)) == 2)
 
 
-@pytest.fixture
-def own_site(build_host):
+@pytest.fixture(scope="module")
+def on_postgres(build_host):
+    """A server of its own, which the last test stops."""
     site = build_host("postgres", LEASE_SECONDS=3, DRAIN_SECONDS=60)
-    yield site
+    yield site.serve()
     site.close()
-    print(*(server.output for server in site.servers))
+    print(site.servers[0].output)
 
 
-def test_a_crash_repeats_only_what_is_safe_and_a_drain_waits_for_receivers(own_site):
-    site, server = own_site, own_site.serve()
-    alice = server.client("alice")
+def test_after_a_crash_only_what_is_safe_runs_again(on_postgres):
+    server, alice = on_postgres, on_postgres.client("alice")
     once, again = (alice.create("gated", model=name) for name in ("acting", "repeatable"))
     for session in (once, again):
         wait_for_text(alice, session, "Half")
     server.kill()
-    (site.folder / f"open-{again}").touch()
+    (server.site.folder / f"open-{again}").touch()
     server.start()
 
     answer = alice.answer(once)
@@ -150,12 +154,30 @@ def test_a_crash_repeats_only_what_is_safe_and_a_drain_waits_for_receivers(own_s
     assert (answer["phase"], answer["recoveries"]) == ("completed", 1)
     assert [part.get("text") for part in answer["parts"]] == ["Looking. ", None, "Half and whole."]
 
-    last = alice.create("quick with slow sync receivers", model="acting")
-    alice.finish(last)
+
+def test_a_generators_queries_outlive_a_lost_connection(on_postgres):
+    alice = on_postgres.client("alice")
+    assert alice.answer(alice.create("quick", model="acting"))["text"] == "Hello, alice."
+    its_own = (
+        "datname = current_database() AND query LIKE '%AS \"producers_query\"%' AND pid != pg_backend_pid()"
+    )
+    assert on_postgres.site.sql(
+        f"SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity WHERE {its_own}"
+    )
+    assert alice.answer(alice.create("quick", model="acting"))["text"] == "Hello, alice."
+
+
+def test_the_manuals_test_passes_on_postgres(on_postgres):
+    on_postgres.site.manage("test", "shop.test_answers")
+
+
+def test_a_drain_waits_for_receivers(on_postgres):
+    server, alice = on_postgres, on_postgres.client("alice")
+    alice.finish(session := alice.create("quick with slow sync receivers", model="acting"))
     server.signal(signal.SIGTERM)
     wait_for(lambda: alice.get("/healthz").status_code == 503)
     with pytest.raises(subprocess.TimeoutExpired):
         server.process.wait(0.5)
-    (site.folder / last).touch()
+    (server.site.folder / session).touch()
     server.process.wait(60)
-    assert traces(site, last) == ["async completed", "sync completed"]
+    assert traces(server.site, session) == ["async completed", "sync completed"]

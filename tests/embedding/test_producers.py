@@ -83,11 +83,10 @@ def outline(answer):
         ([CALL, ToolResult("a", "fine", "")], "ToolResult that cannot be stored"),
         ([CALL, ToolResult("a", "ok", {"n": 1})], "Expected `str`, got `object`"),
         ([ToolStart(None, "look", {})], "ToolStart that cannot be stored"),
-        ([ToolStart("a", "", {})], "without a name"),
-        ([ToolStart("a", "look", [1])], "no dict or string"),
+        ([ToolStart("a", "look", [1])], "input is not a dict"),
         ([ToolStart("a", "look", {"it": object()})], "ToolStart that cannot be stored"),
         ([ToolStart("a", "look", CYCLE)], "ToolStart that cannot be stored"),
-        ([ToolStart("a", "look", nested(300))], "nested too deeply"),
+        ([ToolStart("a", "look", nested(300))], "32 levels"),
         ([Done("stop"), Done("stop")], "yielded a Done after its ending"),
         ([Done("stop"), HI], "after its ending"),
         ([Done("because")], "Done that cannot be stored"),
@@ -118,23 +117,38 @@ def test_an_exception_is_logged_without_its_message(produce, caplog):
 def test_endings(produce):
     assert produce([HI])["finishReason"] == "stop"
     assert produce([HI, Done("length")])["finishReason"] == "length"
-    assert produce([Error("Closed today.", "closed")])["error"] == {"message": "Closed today.", "code": "closed"}
+    assert produce([Error("Closed today.", "closed")])["error"] == {
+        "message": "Closed today.",
+        "code": "closed",
+    }
     assert produce([TextDelta(""), ReasoningDelta("hm")])["error"]["code"] == "empty_answer"
     assert outline(produce([CALL])) == ["look interrupted"]
 
 
 def test_usage_is_added_up_or_estimated(produce):
     assert produce([Usage(1, 2), HI, Usage(3, 4)])["usage"] == {"inputTokens": 4, "outputTokens": 6}
-    assert produce([Usage(1, 2), HI, Done("stop", Usage(5, 6))])["usage"] == {"inputTokens": 5, "outputTokens": 6}
+    assert produce([Usage(1, 2), HI, Done("stop", Usage(5, 6))])["usage"] == {
+        "inputTokens": 5,
+        "outputTokens": 6,
+    }
     assert produce([HI])["usage"] == {"inputTokens": 2, "outputTokens": 1, "estimated": True}
 
 
 def test_awkward_values_are_stored(produce):
     awkward = {"day": datetime.date(2030, 1, 2), 1: float("nan"), "text": "x\0\ud83c"}
-    script = [TextDelta("\ud83c"), 0.01, TextDelta("\udf89"), ToolStart("a", "look", awkward), RESULT, CALL, RESULT]
+    script = [
+        TextDelta("\ud83c"),
+        0.01,
+        TextDelta("\udf89"),
+        ToolStart("a", "look up", awkward),
+        RESULT,
+        CALL,
+        RESULT,
+    ]
     text, first, second = produce(script)["parts"]
     assert text["text"] == "🎉"
     assert first["input"] == {"day": "2030-01-02", "1": None, "text": "x\ufffd\ufffd"}
+    assert first["name"] == "look_up"
     assert first["toolCallId"] != second["toolCallId"]
 
 
@@ -190,10 +204,22 @@ def test_a_second_run_says_nothing_twice(produce, kept, again, parts):
     assert (answer["phase"], answer["recoveries"], outline(answer)) == ("completed", 1, parts)
 
 
-ITEMS = [HI, ReasoningDelta("hm"), TextDelta(""), CALL, RESULT, *OTHER, Usage(1, 1), Done("stop"), ValueError()]
+ITEMS = [
+    HI,
+    ReasoningDelta("hm"),
+    TextDelta(""),
+    CALL,
+    RESULT,
+    *OTHER,
+    Usage(1, 1),
+    Done("stop"),
+    ValueError(),
+]
 
 
 @examples(max_examples=30)
-@given(script=st.lists(st.sampled_from(ITEMS), max_size=8), kept=st.sampled_from([[], [CALL], [CALL, RESULT]]))
+@given(
+    script=st.lists(st.sampled_from(ITEMS), max_size=8), kept=st.sampled_from([[], [CALL], [CALL, RESULT]])
+)
 def test_any_script_leaves_a_valid_ended_log(produce, script, kept):
     assert produce(script, kept, MAX_ANSWER_SECONDS=10**10)["phase"] in ("completed", "failed")

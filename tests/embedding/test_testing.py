@@ -56,7 +56,9 @@ def test_tools_approvals_and_receivers_share_the_tests_transaction(user, setting
     for receiver in (note, note_async):
         api.session_ended.connect(receiver)
     try:
-        with fake_model(["Adding. ", Call("add_group", {"name": "new"})], Call("count_groups"), "Done.") as model:
+        with fake_model(
+            ["Adding. ", Call("add_group", {"name": "new"})], Call("count_groups"), "Done."
+        ) as model:
             settings.UNBROKEN = {"TOOLS": [__name__]}
             session = api.start("Add one", user=user)
             run_sessions()
