@@ -11,7 +11,7 @@ from ..protocol.text import byte_length, clean_json
 from ..providers.base import ProviderError, Working
 from ..store.writer import Log
 from ..tools.arguments import MOST_BYTES, MOST_DEPTH, parse_arguments
-from ..tools.definition import ToolError, portable_name
+from ..tools.definition import ToolError
 from ..tools.outcome import bounded
 from .calls import new_call_id
 from .lease import Lease
@@ -91,7 +91,7 @@ class Recorder:
     async def _start(self, call: ToolStart) -> None:
         if call.tool_call_id in self._open:
             raise BadProducer("started a call with the id of one that is still open")
-        name, arguments = portable_name(call.name), _arguments(call)
+        name, arguments = call.name, _arguments(call)
         self._count(name + msgspec.json.encode(arguments).decode())
         if same := next((old for old in self._kept if (old.name, old.input) == (name, arguments)), None):
             self._kept.remove(same)
@@ -157,7 +157,7 @@ def _arguments(call: ToolStart) -> dict[str, Any]:
         return parse_arguments(msgspec.json.encode(call.input).decode())
     except ToolError:
         raise BadProducer(
-            f"started a call whose input is not a dict of at most {MOST_BYTES:,} bytes and {MOST_DEPTH} levels"
+            f"gave a call input that is no dict of at most {MOST_BYTES:,} bytes and {MOST_DEPTH} levels"
         ) from None
 
 

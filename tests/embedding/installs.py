@@ -38,7 +38,7 @@ def uv(*args, cwd):
 
 def newer_python():
     """An interpreter for the newest Django. Of pyenv's, because its shims run only the chosen version."""
-    if sys.version_info >= (3, 12):  # noqa: UP036
+    if sys.version_info >= (3, 12):
         return sys.executable
     pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
     folders = [*sorted(pyenv.glob("versions/3.*/bin")), *os.get_exec_path()]

@@ -28,7 +28,11 @@ MIDDLEWARE = [
 """
 LATER_SETTINGS = """
 UNBROKEN = {
-    "MODELS": {"demo": {}, "thanks": {"PRODUCER": "shop.busy.thanks"}, "endless": {"PRODUCER": "shop.busy.endless"}},
+    "MODELS": {
+        "demo": {},
+        "thanks": {"PRODUCER": "shop.busy.thanks"},
+        "endless": {"PRODUCER": "shop.busy.endless"},
+    },
     "MAX_ACTIVE_PER_USER": 0,
 }
 """
@@ -48,7 +52,8 @@ def follow_the_guide(folder):
             command = text.split()
         elif language == "diff":
             old, new = (line[1:] for line in text.splitlines())
-            assert old in (before := (folder / name).read_text())
+            before = (folder / name).read_text()
+            assert old in before
             (folder / name).write_text(before.replace(old, new))
         else:
             manual.write(folder, name, text)
@@ -176,7 +181,7 @@ def test_the_hosts_transactions_on_default_sqlite_while_answers_stream(server, a
 def test_the_manuals_test_passes_on_in_memory_sqlite(project):
     for name in ("shop/tools.py", "shop/test_answers.py"):
         manual.write(project.folder, name, manual.files("python-api.md")[name])
-    project.run("python", "manage.py", "test", "shop.test_answers")
+    assert "Found 1 test" in project.run("python", "manage.py", "test", "shop.test_answers")
 
 
 def test_runserver_with_daphne(project, server):

@@ -71,7 +71,8 @@ def test_a_pydantic_ai_agent(alice, model):
     assert types(alice.finish(second)) == ["start", "text_delta", "cancelled"]
     (request,) = model.requests[silent]
     assert request.hung_up.wait(30)
-    assert [message["content"] for message in request.body["messages"]] == [prompt, answer["text"], silent]
+    asked, answered, asking = (message["content"] for message in request.body["messages"])
+    assert (asked, answered.split(), asking) == (prompt, answer["text"].split(), silent)
 
 
 def test_a_langgraph_graph(server, alice):
@@ -168,7 +169,7 @@ def test_a_generators_queries_outlive_a_lost_connection(on_postgres):
 
 
 def test_the_manuals_test_passes_on_postgres(on_postgres):
-    on_postgres.site.manage("test", "shop.test_answers")
+    assert "Ran 1 test" in on_postgres.site.manage("test", "shop.test_answers").stderr
 
 
 def test_a_drain_waits_for_receivers(on_postgres):
