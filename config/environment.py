@@ -17,8 +17,11 @@ LISTS = {"TOOLS", "CORS_ORIGINS"}
 JSON_VALUES = {"MODELS", "MCP_SERVERS"}
 SWITCHES = {"GUESTS"}
 
-# With an explicit path: the default would search upwards from wherever this file is installed.
-dotenv.load_dotenv(Path.cwd() / ".env", encoding="utf-8-sig")
+try:
+    # With an explicit path: the default would search upwards from wherever this file is installed.
+    dotenv.load_dotenv(Path.cwd() / ".env", encoding="utf-8-sig")
+except UnicodeError:
+    raise ImproperlyConfigured("Save .env as UTF-8: it is in another encoding.") from None
 
 
 def text(name: str, default: str = "") -> str:

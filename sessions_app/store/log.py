@@ -111,9 +111,9 @@ def history(session: Session) -> list[Turn]:
     while ancestor:
         branch.append(ancestor)
         ancestor = parents.get(ancestor)
-    rows = family.filter(id__in=branch).order_by("number").values_list("prompt", "answer", "notes")
+    turns = family.filter(id__in=branch).order_by("number")
     decode = msgspec.json.decode
     return [
-        turn_of(prompt, decode(answer, type=Answer), decode(notes, type=dict[int, Note]))
-        for prompt, answer, notes in rows
+        turn_of(prompt, decode(answer, type=Answer), decode(notes, type=dict[int, Note]), model)
+        for prompt, answer, notes, model in turns.values_list("prompt", "answer", "notes", "model")
     ]
