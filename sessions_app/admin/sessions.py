@@ -1,0 +1,216 @@
+"""The list of sessions, its actions, and the addresses of a session's page."""
+
+import io
+import zipfile
+from typing import Any
+from urllib.parse import urlencode
+
+from django.contrib import admin, messages
+from django.contrib.admin.views.main import ChangeList
+from django.core.exceptions import PermissionDenied, ValidationError
+from django.db.models.functions import Left
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
+from django.urls import URLPattern, path, reverse
+from django.utils.html import format_html
+from django.utils.text import Truncator
+from django.views.decorators.http import require_GET, require_POST
+
+from ..errors import NotFound, Refusal
+from ..models import LIVE, Session, UsageRecord
+from ..store import decisions, log
+from ..store.recording import Recording, timed_json, undeleted_sessions
+from ..web.endpoint import refusal_reply
+from ..web.sessions import whole_number
+from . import finding, session_page
+from .base import ReadOnlyAdmin, duration, ending_badge, may, user_name, user_name_fields
+from .finding import Sessions
+
+MOST_MATCHES = 1000
+MOST_SEARCH_WORDS = 20
+MOST_SEARCH_LENGTH = 500
+MOST_EXPORTS = 200
+PROMPT_LENGTH = 70
+
+
+class _SessionList(ChangeList):
+    def get_results(self, request: HttpRequest) -> None:
+        super().get_results(request)
+        narrow = self.result_list.defer("prompt", "text", "answer", "notes").prefetch_related("owner")
+        self.result_list = narrow.annotate(opening=Left("prompt", PROMPT_LENGTH + 1))
+        used = UsageRecord.objects.in_bulk([session.id for session in self.result_list])
+        for session in self.result_list:
+            session.used = used.get(session.id)
+
+
+class SessionAdmin(ReadOnlyAdmin):
+    list_display = ["short_id", "created_at", "user", "opening", "model", "ending", "took", "tokens"]
+    list_display_links = ["short_id", "opening"]
+    list_filter = [
+        finding.PhaseFilter,
+        finding.ModelFilter,
+        finding.UserFilter,
+        finding.SinceFilter,
+        finding.UntilFilter,
+    ]
+    list_per_page = 50
+    ordering = ["-created_at"]
+    sortable_by = ["created_at"]
+    search_fields = ["prompt", "text", "model", *(f"owner__{name}" for name in user_name_fields())]
+    search_help_text = "A session's or conversation's id, a user, or words of the prompt or the answer."
+    actions = ["cancel", "export"]
+
+    def get_queryset(self, request: HttpRequest) -> Sessions:
+        return undeleted_sessions()
+
+    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[ChangeList]:
+        return _SessionList
+
+    def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
+        # By default any column may be probed through the address, and `notes` is not for viewers.
+        return lookup in [each.parameter_name for each in self.list_filter] or lookup.partition("__")[0] in (
+            "conversation",
+            "worker",
+            "phase",
+            "model",
+        )
+
+    def to_field_allowed(self, request: HttpRequest, to_field: str) -> bool:
+        return to_field == "id"
+
+    def get_search_results(
+        self, request: HttpRequest, sessions: Sessions, term: str
+    ) -> tuple[Sessions, bool]:
+        if not term:
+            return sessions, False
+        if len(term) > MOST_SEARCH_LENGTH or len(term.split()) > MOST_SEARCH_WORDS:
+            refusal = f"A search may have {MOST_SEARCH_WORDS} words and {MOST_SEARCH_LENGTH} characters."
+            self.message_user(request, refusal, messages.ERROR)
+            return sessions.none(), False
+        if (named := finding.by_id(sessions, term)).exists():
+            return named, False
+        # One scan, which can stop early, serves both the count and the page.
+        matches, _ = super().get_search_results(request, sessions, term)
+        newest = list(matches.order_by("-created_at").values_list("id", flat=True)[: MOST_MATCHES + 1])
+        if len(newest) > MOST_MATCHES and request.method == "GET":
+            notice = f"These are the newest {MOST_MATCHES:,} matches. Use the filters to reach older ones."
+            self.message_user(request, notice, messages.WARNING)
+        return sessions.filter(id__in=newest[:MOST_MATCHES]), False
+
+    @admin.display(description="id")
+    def short_id(self, session: Session) -> str:
+        return format_html("<code>{}</code>", session.id.hex[:8])
+
+    def user(self, session: Session) -> str:
+        name = user_name(session.owner)
+        return format_html('<a href="?{}">{}</a>', urlencode({"user": name}), name)
+
+    @admin.display(description="prompt")
+    def opening(self, session: Any) -> str:
+        return Truncator(session.opening).chars(PROMPT_LENGTH)
+
+    @admin.display(description="phase")
+    def ending(self, session: Any) -> str:
+        return ending_badge(session.phase, session.used.reason if session.used else "")
+
+    def took(self, session: Any) -> str:
+        return duration(session.used and session.used.duration_ms)
+
+    def tokens(self, session: Any) -> str | None:
+        return f"{used.input_tokens + used.output_tokens:,}" if (used := session.used) else None
+
+    def has_cancel_permission(self, request: HttpRequest) -> bool:
+        return may(request, "change_session")
+
+    def has_events_permission(self, request: HttpRequest) -> bool:
+        return self.has_view_permission(request) and may(request, "view_event")
+
+    @admin.action(description="Cancel selected sessions", permissions=["cancel"])
+    def cancel(self, request: HttpRequest, sessions: Sessions) -> None:
+        count = 0
+        for session in sessions.filter(LIVE).only("id"):
+            try:
+                decisions.cancel(session.id)
+            except NotFound:
+                continue
+            self.log_change(request, session, "Cancelled.")
+            count += 1
+        if count:
+            self.message_user(request, f"Asked to cancel {count:,} session{'s' * (count > 1)}.")
+        else:
+            self.message_user(request, "Nothing was cancelled: it had ended already.", messages.WARNING)
+
+    @admin.action(description="Export selected sessions", permissions=["events"])
+    def export(self, request: HttpRequest, sessions: Sessions) -> HttpResponse | None:
+        ids = list(sessions.values_list("id", flat=True)[: MOST_EXPORTS + 1])
+        if not 0 < len(ids) <= MOST_EXPORTS:
+            self.message_user(request, f"An export holds 1 to {MOST_EXPORTS} sessions.", messages.ERROR)
+            return None
+        if len(ids) == 1:
+            return _download(f"session-{ids[0]}.jsonl", "application/jsonl", _exported(ids[0]))
+        with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+            for session_id in ids:
+                archive.writestr(f"session-{session_id}.jsonl", _exported(session_id))
+        return _download("sessions.zip", "application/zip", content.getvalue())
+
+    def get_urls(self) -> list[URLPattern]:
+        views = {
+            "events": require_GET(self.events_view),
+            "export": require_GET(self.export_view),
+            "cancel": require_POST(self.cancel_view),
+        }
+        guarded = self.admin_site.admin_view
+        own = [
+            path(f"<uuid:object_id>/{name}/", guarded(view), name=f"sessions_app_session_{name}")
+            for name, view in views.items()
+        ]
+        return [*own, *super().get_urls()]
+
+    def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+        allowed = request.method in ("GET", "HEAD") and self.has_view_permission(request)
+        session = self._one(object_id, allowed).select_related("conversation", "worker").get()
+        context = session_page.context(session, request.GET, self.has_events_permission(request))
+        may_cancel = self.has_cancel_permission(request)
+        return self.page(request, "session/page", may_cancel=may_cancel, **context)
+
+    def events_view(self, request: HttpRequest, object_id: Any) -> HttpResponse:
+        """The events after a cursor, with their times. The page polls this, so it holds no thread."""
+        phase = self._one(object_id, self.has_events_permission(request)).values_list("phase", flat=True)[0]
+        try:
+            after = min(whole_number("after", request.GET.get("after", "0")), 2**31 - 1)
+        except Refusal as refusal:
+            return refusal_reply(refusal)
+        events = ",".join(map(timed_json, log.entries(object_id, after)))
+        return HttpResponse(f'{{"phase":"{phase}","events":[{events}]}}', "application/json")
+
+    def export_view(self, request: HttpRequest, object_id: Any) -> HttpResponse | None:
+        return self.export(request, self._one(object_id, self.has_events_permission(request)))
+
+    def cancel_view(self, request: HttpRequest, object_id: Any) -> HttpResponse:
+        self.cancel(request, self._one(object_id, self.has_cancel_permission(request)))
+        page = reverse(
+            "admin:sessions_app_session_change", args=[object_id], current_app=self.admin_site.name
+        )
+        return HttpResponseRedirect(page)
+
+    def _one(self, object_id: Any, allowed: bool) -> Sessions:
+        if not allowed:
+            raise PermissionDenied
+        try:
+            if (found := undeleted_sessions().filter(id=object_id)).exists():
+                return found
+        except ValidationError:
+            pass
+        raise Http404("There is no such session.")
+
+
+def _exported(session_id: Any) -> bytes:
+    try:
+        return "".join(Recording.of(session_id).export()).encode()
+    except Session.DoesNotExist:
+        raise Http404("A session was deleted during the export.") from None
+
+
+def _download(name: str, content_type: str, content: bytes) -> HttpResponse:
+    return HttpResponse(
+        content, content_type, headers={"Content-Disposition": f'attachment; filename="{name}"'}
+    )
