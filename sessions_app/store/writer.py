@@ -15,7 +15,7 @@ from ..protocol.phases import Phase
 from ..protocol.text import byte_length, clean, clean_json
 from . import db
 from .commit import Append, commit
-from .leases import LeaseLost
+from .leases import Fenced, LeaseLost
 from .log import Entry, now_ms
 from .progress import Progress
 
@@ -160,6 +160,10 @@ class Writer:
             except Unavailable:
                 in_doubt = True
                 await asyncio.sleep(db.RETRY_SECONDS)
+            except Fenced:
+                for log in batch:
+                    self._on_refusal(log)
+                return
             except Exception as error:
                 await self._isolate(worker_id, batch, error, in_doubt)
                 return
