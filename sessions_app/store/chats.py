@@ -1,0 +1,59 @@
+"""Conversations as other front ends know them: by ids of their own, and as one list of messages."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+from uuid import UUID
+
+from ..models import Decision, Session
+from ..protocol.fold import Answer
+from ..protocol.phases import Phase
+from . import access, log
+from .access import OwnerId
+
+
+class Link(NamedTuple):
+    """A session's place in its conversation."""
+
+    id: UUID
+    parent_id: UUID | None
+    client_key: str
+    phase: str
+
+
+def by_key(owner_id: OwnerId, key: str) -> UUID | None:
+    return access.keyed_conversations(owner_id, key).values_list("id", flat=True).first()
+
+
+def by_id(owner_id: OwnerId, conversation_id: UUID) -> UUID | None:
+    return access.conversations(owner_id).filter(id=conversation_id).values_list("id", flat=True).first()
+
+
+def by_session(owner_id: OwnerId, session_id: UUID) -> UUID | None:
+    return access.sessions(owner_id).filter(id=session_id).values_list("conversation_id", flat=True).first()
+
+
+def links(conversation_id: UUID) -> list[Link]:
+    """Oldest first."""
+    sessions = Session.objects.filter(conversation=conversation_id).order_by("number")
+    return [Link(*row) for row in sessions.values_list(*Link._fields)]
+
+
+def answers(owner_id: OwnerId, session_ids: Collection[UUID]) -> list[tuple[Session, Answer]]:
+    """Oldest first."""
+    sessions = access.sessions(owner_id).filter(id__in=session_ids).defer("text", "notes").order_by("number")
+    return [(session, log.answer_of(session)) for session in sessions]
+
+
+def answer(owner_id: OwnerId, session_id: UUID) -> tuple[Session, Answer]:
+    session = access.session(owner_id, session_id)
+    return session, log.answer_of(session)
+
+
+def waits_for_owner(session_id: UUID, cursor: int, call_ids: Collection[str]) -> bool:
+    """Whether nothing will follow the cursor until one of these calls is decided."""
+    # In this order, a cancel or a decision is seen either as a row or as the events that it led to.
+    return (
+        Session.objects.filter(id=session_id, phase__in=[Phase.STREAMING, Phase.WAITING]).exists()
+        and not Decision.objects.filter(session=session_id, call_id__in=call_ids).exists()
+        and log.extent(session_id) == (cursor, False)
+    )

@@ -1,0 +1,112 @@
+"""Run, connect to a thread after a reload, and stop."""
+
+from typing import Any, Literal
+from uuid import UUID, uuid4
+
+import msgspec
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.urls import path
+
+from ....errors import BadRequest, NotFound
+from ...callers import Caller
+from ...endpoint import count_stream, endpoint, stream_reply
+from ..chats import Chat, Message, prompt_id, stop
+from ..encoder import Json
+from ..following import follow
+from ..requests import Content, Key, Reason, Verdict, body_of, decide, prompt_of, refuse_instructions, shaped
+from .encoder import Run, RunEncoder
+
+
+class _Message(msgspec.Struct):
+    id: Key
+    role: Literal["system", "developer", "user", "assistant", "reasoning", "tool", "activity"]
+
+
+class _Prompt(msgspec.Struct):
+    content: str | list[Content]
+
+
+class _Props(msgspec.Struct):
+    model: str | None = None
+
+
+class _Decision(msgspec.Struct):
+    approved: bool
+    reason: Reason | None = None
+
+
+class _Resume(msgspec.Struct, rename="camel"):
+    interrupt_id: Key
+    status: Literal["resolved", "cancelled"]
+    payload: Any = None
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.status == "cancelled":
+            return Verdict(self.interrupt_id, False)
+        decision = shaped(self.payload or {}, _Decision, ignored=())
+        return Verdict(self.interrupt_id, decision.approved, decision.reason)
+
+
+class _Input(msgspec.Struct, rename="camel"):
+    thread_id: Key
+    run_id: Key
+    messages: list[Json] = []
+    forwarded_props: Json | None = None
+    resume: list[_Resume] | None = None
+
+
+async def run(request: HttpRequest, caller: Caller) -> HttpResponseBase:
+    body = body_of(request, _Input, ignored={"protocolVersion", "parentRunId"})
+    props = shaped(body.forwarded_props or {}, _Props, ignored=())
+    posted = [Message(*msgspec.structs.astuple(shaped(each, _Message))) for each in body.messages]
+    refuse_instructions(message.role for message in posted)
+    resume = body.resume or []
+    verdicts = [entry.verdict for entry in resume]
+    if not (posted or resume):
+        raise BadRequest("prompt is required", "prompt_required")
+    chat = await Chat.find(request, caller, body.thread_id, posted)
+    await count_stream(request, caller)
+    last = posted[-1] if posted else None
+    # The client sends no new message without cancelling its interrupts, which a new session does anyway.
+    if last and last.role == "user" and all(entry.status == "cancelled" for entry in resume):
+        prompt = prompt_of(shaped(body.messages[-1], _Prompt).content)
+        session, answer = await chat.ask(prompt, props.model, attempt=body.run_id)
+    else:
+        session_id = _session_to_resume(chat, last)
+        await decide(session_id, verdicts)
+        session, answer = await chat.answer(session_id)
+    encoder = RunEncoder(Run(body.thread_id, body.run_id), body.messages, session, answer)
+    return stream_reply(request, await follow(encoder))
+
+
+def _session_to_resume(chat: Chat, last: Message | None) -> UUID:
+    if last and last.role != "user":
+        return chat.session_of(last)
+    if not chat.newest:
+        raise NotFound("interrupt in this thread")
+    if last and last.id != prompt_id(chat.newest):
+        raise BadRequest("A run either resolves interrupts or sends a new message. Cancel them to send one.")
+    return chat.newest.id
+
+
+async def connect(request: HttpRequest, caller: Caller, chat_id: str) -> HttpResponseBase:
+    chat = await Chat.find(request, caller, chat_id)
+    await count_stream(request, caller)
+    this_run = Run(chat_id, request.GET.get("runId") or str(uuid4()))
+    branch = await chat.branch()
+    if not branch:
+        return HttpResponse(
+            this_run.without_answer(), "text/event-stream", headers={"Cache-Control": "no-store"}
+        )
+    thread: list[Json] = []
+    for session, answer in branch:
+        thread.append({"id": prompt_id(session), "role": "user", "content": session.prompt})
+        thread += RunEncoder(this_run, [], session, answer).whole_messages()
+    return stream_reply(request, await follow(RunEncoder(this_run, thread, *branch[-1])))
+
+
+urlpatterns = [
+    path("ag-ui", endpoint(POST=run), name="ag-ui"),
+    path("ag-ui/<path:chat_id>/stream", endpoint(GET=connect, DELETE=stop)),
+]

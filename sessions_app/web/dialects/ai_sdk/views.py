@@ -1,0 +1,99 @@
+"""Send, resume, stop, and the messages to show after a reload."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.urls import path
+
+from ....errors import Refusal
+from ....protocol.phases import LIVE_PHASES
+from ....protocol.text import clean
+from ...callers import Caller
+from ...endpoint import count_stream, endpoint, json_reply, stream_reply
+from ..chats import Chat, Message, prompt_id, stop
+from ..encoder import Json
+from ..following import follow
+from ..requests import Key, Verdict, body_of, decide, prompt_of, refuse_instructions
+from .encoder import HeldPart, MessageEncoder, whole_message
+
+
+class _Message(msgspec.Struct):
+    id: Key
+    role: Literal["system", "user", "assistant"]
+    parts: list[HeldPart]
+
+
+class _Send(msgspec.Struct, rename="camel"):
+    id: Key
+    messages: Annotated[list[_Message], msgspec.Meta(min_length=1)]
+    trigger: Literal["submit-message", "regenerate-message"] = "submit-message"
+    message_id: str | None = None
+    model: str | None = None
+
+
+async def send(request: HttpRequest, caller: Caller) -> HttpResponseBase:
+    body = body_of(request, _Send, ignored={"metadata"})
+    refuse_instructions(message.role for message in body.messages)
+    chat = await Chat.find(request, caller, body.id, [Message(each.id, each.role) for each in body.messages])
+    await count_stream(request, caller)
+    submits = body.trigger == "submit-message"
+    named = (each for each in body.messages if (each.id, each.role) == (body.message_id, "assistant"))
+    last = next(named, body.messages[-1]) if submits else body.messages[-1]
+    if last.role == "assistant":
+        session_id = chat.session_of(Message(last.id, last.role))
+        await decide(session_id, _verdicts(last))
+        return await _reply(request, MessageEncoder(*await chat.answer(session_id), held=last.parts))
+    # An edit or a regenerate may be meant twice; a message's first sending cannot.
+    attempt = "first" if submits and not body.message_id else ""
+    asked = await chat.ask(prompt_of(last.parts), body.model, attempt)
+    return await _reply(request, MessageEncoder(*asked))
+
+
+def _verdicts(message: _Message) -> list[Verdict]:
+    return [
+        Verdict(part.tool_call_id, part.approval.approved, part.approval.reason)
+        for part in message.parts
+        if part.state == "approval-responded" and part.approval and part.approval.approved is not None
+    ]
+
+
+async def resume(request: HttpRequest, caller: Caller, chat_id: str) -> HttpResponseBase:
+    chat = await Chat.find(request, caller, chat_id)
+    # An answer may end while its reader is away, who would otherwise keep half of it.
+    even_if_ended = request.GET.get("unfinished") == "true"
+    if not chat.newest or not (chat.newest.phase in LIVE_PHASES or even_if_ended):
+        return HttpResponse(status=204)
+    await count_stream(request, caller)
+    return await _reply(request, MessageEncoder(*await chat.answer(chat.newest.id)))
+
+
+async def messages(request: HttpRequest, caller: Caller, chat_id: str) -> HttpResponse:
+    listed: list[Json] = []
+    for session, answer in await (await Chat.find(request, caller, chat_id)).branch():
+        prompt = {
+            "id": prompt_id(session),
+            "role": "user",
+            "parts": [{"type": "text", "text": session.prompt}],
+        }
+        listed += [prompt, whole_message(session, answer)]
+    return json_reply(listed)
+
+
+async def _reply(request: HttpRequest, encoder: MessageEncoder) -> HttpResponseBase:
+    response = stream_reply(request, await follow(encoder))
+    response["x-vercel-ai-ui-message-stream"] = "v1"
+    return response
+
+
+def _as_text(refusal: Refusal) -> HttpResponse:
+    """The body becomes `error.message` as it is."""
+    headers = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
+    return HttpResponse(clean(refusal.message), "text/plain; charset=utf-8", refusal.status, headers=headers)
+
+
+urlpatterns = [
+    path("ai-sdk/chat", endpoint(_as_text, POST=send), name="ai-sdk"),
+    path("ai-sdk/chat/<path:chat_id>/stream", endpoint(_as_text, GET=resume, DELETE=stop)),
+    path("ai-sdk/chat/<path:chat_id>/messages", endpoint(_as_text, GET=messages)),
+]

@@ -1,0 +1,165 @@
+"""A chat: a conversation as the AI SDK and AG-UI see it, under their id and as a list of messages.
+
+The log is the history. The client's list only says which session a new prompt follows.
+"""
+
+import contextlib
+import hashlib
+import secrets
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+from uuid import UUID
+
+from django.http import HttpRequest, HttpResponse
+
+from ...errors import BadRequest, NotFound
+from ...models import Session
+from ...protocol.fold import Answer
+from ...protocol.phases import LIVE_PHASES, Phase
+from ...protocol.text import clean
+from ...runtime import worker
+from ...store import access, chats, db
+from ...store.chats import Link
+from ...store.create import NewSession
+from ..callers import Caller
+from ..endpoint import json_reply
+from ..sessions import start
+from .requests import KEY_LENGTH, Unsupported
+
+GUEST_SECRET = "unbroken_guest_secret"
+GUEST_KEY_LENGTH = 32
+UUID_LENGTH = 36
+
+
+class Message(NamedTuple):
+    id: str
+    role: str
+
+    @property
+    def session_id(self) -> UUID | None:
+        """Every message that we make has an id that begins with its session's."""
+        return None if self.role == "user" else _uuid(self.id[:UUID_LENGTH])
+
+
+def prompt_id(session: Session | Link) -> str:
+    """The id of the user's message that a session answers."""
+    return session.client_key or f"{session.id}-prompt"
+
+
+class Chat:
+    def __init__(self, request: HttpRequest, caller: Caller, chat_id: str, posted: Sequence[Message]) -> None:
+        self._request = request
+        self._caller = caller
+        self._posted = posted
+        self._key = self._key_of(chat_id)
+        found = chats.by_key(caller.owner_id, self._key)
+        self._unkeyed_id = None if found else self._find_without_key(chat_id)
+        found = found or self._unkeyed_id
+        self._links = {link.id: link for link in chats.links(found)} if found else {}
+        self.newest = next(reversed(self._links.values()), None)
+
+    @classmethod
+    async def find(
+        cls, request: HttpRequest, caller: Caller, chat_id: str, posted: Sequence[Message] = ()
+    ) -> Self:
+        """A chat that is unknown, or another's, is an empty one."""
+        if len(chat_id) > KEY_LENGTH:
+            raise BadRequest(f"A chat's id may have at most {KEY_LENGTH} characters.")
+        return await db.read(cls, request, caller, clean(chat_id), posted)
+
+    def _key_of(self, chat_id: str) -> str:
+        if self._caller.user:
+            return chat_id
+        # Guests share one owner and may all choose the same id, so it counts only with a secret.
+        request = self._request
+        if (secret := request.headers.get("X-Guest-Key")) is None:
+            secret = request.session.get(GUEST_SECRET) or secrets.token_urlsafe()
+            if request.method == "POST":
+                request.session[GUEST_SECRET] = secret
+        elif len(secret) < GUEST_KEY_LENGTH:
+            raise BadRequest(f"X-Guest-Key must be random, and have {GUEST_KEY_LENGTH} characters or more.")
+        return hashlib.sha256(f"{secret}\n{chat_id}".encode()).hexdigest()
+
+    def _find_without_key(self, chat_id: str) -> UUID | None:
+        """By the random ids that we gave out: the conversation's own, or an answer's."""
+        owner_id = self._caller.owner_id
+        if (conversation_id := _uuid(chat_id)) and chats.by_id(owner_id, conversation_id):
+            return conversation_id
+        last_answer = next(filter(None, (message.session_id for message in reversed(self._posted))), None)
+        found = last_answer and chats.by_session(owner_id, last_answer)
+        if found and self._caller.user:
+            raise Unsupported("going on from another chat's answer", "Send it under that chat's id.")
+        return found
+
+    def session_of(self, message: Message) -> UUID:
+        if not message.session_id or message.session_id not in self._links:
+            raise NotFound("answer in this chat. To start one, end the messages with the user's")
+        return message.session_id
+
+    async def answer(self, session_id: UUID) -> tuple[Session, Answer]:
+        return await db.read(chats.answer, self._caller.owner_id, session_id)
+
+    async def branch(self) -> list[tuple[Session, Answer]]:
+        """The newest session and those that it follows, oldest first."""
+        ids, link = [], self.newest
+        while link:
+            ids.append(link.id)
+            link = self._links.get(link.parent_id) if link.parent_id else None
+        return await db.read(chats.answers, self._caller.owner_id, ids)
+
+    async def ask(self, prompt: str, model: str | None, attempt: str) -> tuple[Session, Answer | None]:
+        """Answer the last posted message. With an `Answer`, this request repeats the one that began it.
+
+        Requests with the same `attempt`, if the protocol gives one, get the same session.
+        """
+        new = NewSession(
+            owner_id=self._caller.owner_id,
+            prompt=prompt,
+            model=model,
+            conversation_id=self._unkeyed_id,
+            conversation_key="" if self._unkeyed_id else self._key,
+            parent_id=self._parent(),
+            client_key=self._posted[-1].id,
+        )
+        if attempt:
+            new.idempotency_key = repr(("chat", new.owner_id, attempt, new.client_key, new.request_hash))
+        session_id = await self._running_twin(new)
+        if not session_id:
+            session = await start(self._request, self._caller, new)
+            if session.id == new.id:
+                return session, None
+            session_id = session.id
+        return await self.answer(session_id)
+
+    def _parent(self) -> UUID | None:
+        by_prompt = {prompt_id(link): link for link in self._links.values()}
+        *earlier, last = self._posted
+        edited = by_prompt.get(last.id)
+        for message in reversed(earlier):
+            if message.session_id in self._links:
+                return message.session_id
+            if message.role == "user" and message.id in by_prompt:
+                return by_prompt[message.id].id
+        # A client may send its last message alone.
+        return edited.parent_id if edited else self.newest and self.newest.id
+
+    async def _running_twin(self, new: NewSession) -> UUID | None:
+        """A client that lost its connection asks again, while its answer is still being written."""
+        twin = self.newest
+        if not twin or twin[1:] != (new.parent_id, new.client_key, Phase.STREAMING):
+            return None
+        session = await db.read(access.session, new.owner_id, twin.id)
+        return twin.id if session.prompt == new.prompt and new.model in (None, session.model) else None
+
+
+async def stop(request: HttpRequest, caller: Caller, chat_id: str) -> HttpResponse:
+    newest = (await Chat.find(request, caller, chat_id)).newest
+    if not newest or newest.phase not in LIVE_PHASES:
+        return HttpResponse(status=204)
+    return json_reply({"phase": await worker.current().cancel(newest.id)}, 202)
+
+
+def _uuid(text: str) -> UUID | None:
+    with contextlib.suppress(ValueError):
+        return UUID(text)
+    return None

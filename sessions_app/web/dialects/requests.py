@@ -1,0 +1,88 @@
+"""Reading other protocols' requests. What would change the answer is carried out or refused."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Annotated, Any, NamedTuple, TypeVar
+from uuid import UUID
+
+import msgspec
+from django.http import HttpRequest
+
+from ...errors import BadRequest, Refusal
+from ...runtime import worker
+from ..endpoint import json_body
+from ..sessions import REASON_LIMIT
+
+KEY_LENGTH = 255
+EMPTY: tuple[object, ...] = (None, "", [], {})
+
+Key = Annotated[str, msgspec.Meta(min_length=1, max_length=KEY_LENGTH)]
+Reason = Annotated[str, msgspec.Meta(max_length=REASON_LIMIT)]
+Shape = TypeVar("Shape", bound=msgspec.Struct)
+
+
+class Unsupported(BadRequest):
+    def __init__(self, what: str, advice: str = "") -> None:
+        message = f"This server does not support {what}, and ignoring it would change the answer. {advice}"
+        super().__init__(message.strip(), "unsupported")
+
+
+class Verdict(NamedTuple):
+    call_id: str
+    approved: bool
+    reason: str | None = None
+
+
+def shaped(
+    value: Any, shape: type[Shape], ignored: Collection[str] | None = None, defaults: Mapping[str, Any] = {}
+) -> Shape:
+    """With `ignored`, refuse any other field beyond the shape's unless it is empty or as in `defaults`."""
+    try:
+        converted = msgspec.convert(value, shape)
+    except msgspec.ValidationError as error:
+        raise BadRequest(f"The request body is wrong: {error}") from None
+    if ignored is not None:
+        for name, given in value.items():
+            known = name in shape.__struct_encode_fields__ or name in ignored
+            if not known and given not in (*EMPTY, defaults.get(name)):
+                raise Unsupported(f"the field `{name[:100]}`")
+    return converted
+
+
+def body_of(
+    request: HttpRequest, shape: type[Shape], ignored: Collection[str], defaults: Mapping[str, Any] = {}
+) -> Shape:
+    return shaped(json_body(request, dict[str, Any]), shape, ignored, defaults)
+
+
+class Content(msgspec.Struct):
+    """One part of a user's message."""
+
+    type: str
+    text: str = ""
+
+
+def prompt_of(content: str | Iterable[Content]) -> str:
+    if isinstance(content, str):
+        return content
+    texts = []
+    for part in content:
+        if part.type not in ("text", "input_text"):
+            raise Unsupported(f"a message part of type `{part.type[:100]}`", "Send text only.")
+        texts.append(part.text)
+    return "\n\n".join(texts)
+
+
+def refuse_instructions(roles: Iterable[str]) -> None:
+    if not {"system", "developer"}.isdisjoint(roles):
+        raise Unsupported("a system message from the client", "Set SYSTEM_PROMPT on the server.")
+
+
+async def decide(session_id: UUID, verdicts: Iterable[Verdict]) -> None:
+    # A repeated verdict is dropped here, so that a request costs no more writes than it has calls.
+    for call_id, approved, reason in {verdict[:2]: verdict for verdict in verdicts}.values():
+        try:
+            await worker.current().decide(session_id, call_id, approved, reason or "")
+        except Refusal as refusal:
+            # The stream then shows that the call was not run, which frees the client from asking again.
+            if refusal.code != "ended":
+                raise

@@ -1,0 +1,173 @@
+"""A stretch of a log as one response.
+
+A response ends where its answer waits for approvals, and the one that decides them goes on from there.
+Its events depend on the log alone, never on how it was read, so every replay numbers them alike.
+"""
+
+import math
+from typing import Any
+
+from ....models import Session
+from ....protocol import events
+from ....protocol.fold import Answer, Part, TextPart, ToolPart
+from ....protocol.phases import Phase
+from ..encoder import Encoder, Json, Prose, frame
+from .items import APPROVAL_PREFIX, Item, content
+
+CUT_SHORT = {"length": "max_output_tokens", "content_filter": "content_filter"}
+
+
+def id_of(session: Session, after: int = 0) -> str:
+    return f"resp_{session.id.hex}_{after}" if after else f"resp_{session.id.hex}"
+
+
+class ResponseEncoder(Encoder):
+    def __init__(self, session: Session, answer: Answer | None = None, after: int = 0) -> None:
+        super().__init__(session, answer)
+        self.after = after  # the event at which the session's previous response ended
+        self.previous_id = "" if after else session.client_key
+        self.starting_after: float = -1  # frames up to this sequence number are left out
+        self._sequence_number = -1
+        self._added = 0
+        self._items: list[Item] = []
+        self._calls: dict[str, Item] = {}
+        self._outcome: Json = {"status": "in_progress"}
+
+    @property
+    def id(self) -> str:
+        return id_of(self.session, self.after)
+
+    @property
+    def waiting(self) -> bool:
+        # The decisions that began this response may reach the log one by one.
+        return super().waiting and any(int(call.first_event_id) > self.after for call in self.open_calls)
+
+    def mute(self) -> None:
+        self.starting_after = math.inf
+
+    def successor(self) -> "ResponseEncoder":
+        successor = ResponseEncoder(self.session, self._fold.answer, self.cursor)
+        successor.previous_id = self.id
+        return successor
+
+    def response(self) -> Json:
+        usage = self._fold.answer.usage  # reading the answer also brings the open item's text up to date
+        return {
+            "id": self.id,
+            "object": "response",
+            "created_at": int(self.session.created_at.timestamp()),
+            "model": self.session.model,
+            "background": True,
+            "previous_response_id": self.previous_id if self.previous_id.startswith("resp_") else None,
+            "output": [item.to_json() for item in self._items],
+            "parallel_tool_calls": True,
+            "tool_choice": "auto",
+            "tools": [],
+            "usage": usage and _usage_json(usage),
+            "error": None,
+            "incomplete_details": None,
+            **self._outcome,
+        }
+
+    def apply(self, records: list[events.Record]) -> None:
+        for record in records:
+            if not self.over and self.waiting and not self._adds_call(record.event):
+                self.pause()
+            if self.over:
+                return
+            super().apply([record])
+
+    def _adds_call(self, event: events.Event) -> bool:
+        asked = {call.tool_call_id for call in self.open_calls}
+        return isinstance(event, events.ToolApproval | events.ToolStart) and event.tool_call_id not in asked
+
+    def _send(self, frame_type: str, **fields: Any) -> None:
+        self._sequence_number += 1
+        if self._sequence_number > self.starting_after:
+            name = f"response.{frame_type}"
+            data = frame(name, sequence_number=self._sequence_number, **fields)
+            self._frames.append(b"event: %b\n%b" % (name.encode(), data))
+
+    def _send_about(self, item: Item, frame_type: str, **fields: Any) -> None:
+        self._send(frame_type, item_id=item.id, output_index=item.index, **fields)
+
+    def _on_begin(self) -> None:
+        self._send("created", response=self.response())
+        self._send("in_progress", response=self.response())
+        # Only a saved answer, which stands in for a pruned log, has such parts.
+        self._retell(part for part in self._fold.answer.parts if int(part.first_event_id) > self.after)
+
+    def _add(self, item_id: str, part: Part) -> Item:
+        self._items.append(item := Item(item_id, self._added, part))
+        self._added += 1
+        self._send("output_item.added", output_index=item.index, item=item.to_json(empty=True))
+        return item
+
+    def _finish(self, item: Item) -> None:
+        self._send("output_item.done", output_index=item.index, item=item.to_json())
+
+    def _on_open(self, part: Prose) -> None:
+        prefix = "msg" if isinstance(part, TextPart) else "rs"
+        item = self._add(f"{prefix}_{self.session.id.hex}_{part.first_event_id}", part)
+        self._send_about(item, "content_part.added", content_index=0, part=content(part, ""))
+
+    def _send_text(self, part: Prose, stage: str, **fields: str) -> None:
+        if isinstance(part, TextPart):
+            self._send_about(self._items[-1], f"output_text.{stage}", content_index=0, logprobs=[], **fields)
+        else:
+            self._send_about(self._items[-1], f"reasoning_text.{stage}", content_index=0, **fields)
+
+    def _on_delta(self, part: Prose, delta: str) -> None:
+        self._send_text(part, "delta", delta=delta)
+
+    def _on_close(self, part: Prose, whole: bool) -> None:
+        item = self._items[-1]
+        item.status = "completed" if whole else "incomplete"
+        self._send_text(part, "done", text=part.text)
+        self._send_about(item, "content_part.done", content_index=0, part=content(part, part.text))
+        self._finish(item)
+
+    def _on_call(self, call: ToolPart) -> None:
+        if call.status == "awaiting_approval":
+            return  # asked for at the pause, when a client can answer it
+        if not (item := self._calls.get(call.tool_call_id)):
+            item = self._calls[call.tool_call_id] = self._add(f"mcp_{call.tool_call_id}", call)
+            self._send_about(item, "mcp_call.in_progress")
+        if call.output is not None:
+            item.status = "completed" if call.status == "ok" else "failed"
+            self._send_about(item, f"mcp_call.{item.status}")
+            self._finish(item)
+
+    def _on_withdrawal(self, count: int) -> None:
+        del self._items[-count:]
+
+    def _on_pause(self) -> None:
+        for call in self.open_calls:
+            self._finish(self._add(APPROVAL_PREFIX + call.tool_call_id, call))
+        self._conclude("completed")
+
+    def _on_end(self, answer: Answer) -> None:
+        if answer.error:
+            error = {"code": "server_error", "type": answer.error.code, "message": answer.error.message}
+            self._conclude("failed", error=error)
+        elif answer.phase is Phase.CANCELLED:
+            self._conclude("incomplete", status="cancelled")  # the API has this status, but no such event
+        elif reason := CUT_SHORT.get(answer.finish_reason or ""):
+            self._conclude("incomplete", incomplete_details={"reason": reason})
+        else:
+            self._conclude("completed")
+
+    def _conclude(self, frame_type: str, **outcome: Any) -> None:
+        self._outcome = {"status": frame_type, **outcome}
+        self._send(frame_type, response=self.response())
+
+
+def _usage_json(usage: events.Usage) -> Json:
+    return {
+        "input_tokens": usage.input_tokens,
+        "output_tokens": usage.output_tokens,
+        "total_tokens": usage.input_tokens + usage.output_tokens,
+        # Required by the API, and not kept in the log.
+        "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+        "output_tokens_details": {"reasoning_tokens": 0},
+    }

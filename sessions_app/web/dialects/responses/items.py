@@ -1,0 +1,41 @@
+"""The parts of an answer as a response's output items."""
+
+from dataclasses import dataclass
+
+from ....protocol.fold import Part, TextPart, ToolPart
+from ..encoder import Json, Prose, arguments_of
+
+APPROVAL_PREFIX = "mcpr_"
+
+
+@dataclass
+class Item:
+    id: str
+    index: int  # in the stream, which cannot take an item back
+    part: Part
+    status: str = "in_progress"
+
+    def to_json(self, empty: bool = False) -> Json:
+        part = self.part
+        if isinstance(part, ToolPart):
+            return self._call_json(part)
+        item = {"id": self.id, "status": self.status, "content": [] if empty else [content(part, part.text)]}
+        if isinstance(part, TextPart):
+            return {**item, "type": "message", "role": "assistant"}
+        return {**item, "type": "reasoning", "summary": []}
+
+    def _call_json(self, call: ToolPart) -> Json:
+        # Of this API's kinds of call, MCP's is the one that the server runs and a person may approve.
+        item = {"id": self.id, "server_label": "unbroken", "name": call.name, "arguments": arguments_of(call)}
+        if self.id.startswith(APPROVAL_PREFIX):
+            return {**item, "type": "mcp_approval_request"}
+        item |= {"type": "mcp_call", "status": self.status}
+        if self.status == "failed":
+            return {**item, "error": {"type": "mcp_tool_execution_error", "content": call.output}}
+        return {**item, "output": call.output} if self.status == "completed" else item
+
+
+def content(part: Prose, text: str) -> Json:
+    if isinstance(part, TextPart):
+        return {"type": "output_text", "text": text, "annotations": [], "logprobs": []}
+    return {"type": "reasoning_text", "text": text}

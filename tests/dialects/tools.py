@@ -1,0 +1,15 @@
+"""The tools that the scripted model calls in these tests."""
+
+from sessions_app.tools import tool
+
+
+@tool(guests=True)
+async def add(a: int, b: int) -> str:
+    """Add two numbers."""
+    return str(a + b)
+
+
+@tool(approval=True, guests=True)
+async def refund(order: int) -> str:
+    """Refund an order."""
+    return f"Refunded {order}."
