@@ -14,6 +14,7 @@ from uuid import UUID
 
 from asgiref.sync import sync_to_async
 from django.db import connection, transaction
+from django.utils.asyncio import async_unsafe
 from msgspec import UNSET, UnsetType
 
 from .conf import config
@@ -158,6 +159,7 @@ class SessionHandle:
             pass
         return await self.asnapshot()
 
+    @async_unsafe("In async code, use afollow or aresult.")
     def _without_waiting(self, after: int) -> list[Record] | None:
         """Inside a transaction, the events of an ended log; outside one, None."""
         if not isinstance(after, int) or after < 0:

@@ -6,6 +6,7 @@ import threading
 import pytest
 from asgiref.sync import sync_to_async
 from django.contrib.auth.models import AnonymousUser
+from django.core.exceptions import SynchronousOnlyOperation
 from django.db import transaction
 from django.db.transaction import TransactionManagementError
 
@@ -96,6 +97,8 @@ async def test_without_a_server_nothing_runs_and_no_worker_starts(user):
         await session.aresult(timeout=0.2)
     with pytest.raises(TimeoutError):
         await sync_to_async(session.result)(timeout=0.2)
+    with pytest.raises(SynchronousOnlyOperation, match="afollow"):
+        next(session.follow())
     assert (await session.asnapshot())["lastEventId"] == "1"
     assert (worker.running(), await Worker.objects.acount()) == (before, 0)
 

@@ -36,7 +36,10 @@ UNBROKEN = {
     "MAX_ACTIVE_PER_USER": 0,
 }
 """
-LATER_URLS = 'from shop.busy import order\nurlpatterns += [path("order/", order)]\n'
+LATER_URLS = """
+from shop import busy
+urlpatterns += [path("order/", busy.order), path("upload/", busy.upload)]
+"""
 CUSTOMERS = """
 for name in ("alice", "bob"):
     customer = Customer(email=f"{name}@example.com", is_staff=True, is_superuser=name == "alice")
@@ -176,6 +179,12 @@ def test_the_hosts_transactions_on_default_sqlite_while_answers_stream(server, a
     assert {alice.answer(reply.text)["text"] for reply in orders} == {"Thanks."}
     assert conversations() == 15
     assert [alice.cancel(session).json()["phase"] for session in busy] == ["cancelling"] * 3
+
+
+def test_the_hosts_own_uploads_are_not_limited(server, alice):
+    large = 5 * 2**20
+    assert alice.post(f"{server.url}/upload/", files={"file": b"x" * large}).text == str(large)
+    assert alice.post("/sessions", json={"prompt": "x" * large}).status_code == 413
 
 
 def test_the_manuals_test_passes_on_in_memory_sqlite(project):

@@ -1,4 +1,4 @@
-"""A view that reads and then writes, and a producer that keeps the log's writer busy meanwhile."""
+"""The shop's other views, and a producer that keeps the log's writer busy while they run."""
 
 import asyncio
 
@@ -14,6 +14,10 @@ def order(request):
     if "fail" in request.POST:
         raise RuntimeError("The order failed.")
     return HttpResponse(str(session.id))
+
+
+def upload(request):
+    return HttpResponse(str(request.FILES["file"].size))
 
 
 async def thanks(context):
