@@ -8,10 +8,10 @@ from . import views
 from .throttle import throttled
 
 urlpatterns = [
-    path("login/", throttled(auth.LoginView.as_view()), name="login"),
+    path("login/", views.with_policy(throttled(auth.LoginView.as_view())), name="login"),
     path("logout/", auth.LogoutView.as_view(), name="logout"),
     path("link/<secret>", views.sign_in_by_link, name="sign_in_link"),
-    path("password/", views.PasswordView.as_view(), name="password_change"),
+    path("password/", views.with_policy(views.PasswordView.as_view()), name="password_change"),
     path("password/done/", auth.PasswordChangeDoneView.as_view(), name="password_change_done"),
     path("language/", set_language, name="set_language"),
 ]

@@ -1,14 +1,27 @@
+import functools
 from typing import Any
 
 from django.conf import settings
 from django.contrib import auth
 from django.contrib.auth import forms, views
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
+from sessions_app.web.pages.policy import content_security_policy
+
 from . import links, throttle
+
+
+def with_policy(page: throttle.View) -> throttle.View:
+    @functools.wraps(page)
+    def view(request: HttpRequest) -> HttpResponseBase:
+        response = page(request)
+        response["Content-Security-Policy"] = content_security_policy()
+        return response
+
+    return view
 
 
 @never_cache

@@ -1,3 +1,219 @@
-from django.urls import URLPattern
+"""The OpenAPI document of the core endpoints. Events and answers are described from their own types."""
 
-urlpatterns: list[URLPattern] = []
+from functools import cache
+from typing import Any
+
+import msgspec
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.urls import path
+
+from ..conf import config
+from ..protocol.events import Event
+from ..protocol.fold import Answer
+from ..store.conversations import QUERY_LIMIT, TITLE_LIMIT
+from .endpoint import json_reply, public_endpoint
+from .sessions import REASON_LIMIT
+
+Json = dict[str, Any]
+
+TEXT = {"type": "string"}
+ID = {"type": "string", "format": "uuid"}
+TIME = {"type": "string", "format": "date-time"}
+CURSOR = {"type": "string", "pattern": "^[0-9]+$"}
+BOOLEAN = {"type": "boolean"}
+
+REFUSALS = {
+    400: "The request is malformed.",
+    401: "No sign-in, an unknown or revoked token, or an inactive user.",
+    403: "The CSRF check failed, or a guest's origin is not listed.",
+    404: "Unknown, deleted, or another user's.",
+    413: "The body is too large.",
+    429: "One of the caller's limits is reached. See `Retry-After`.",
+    503: "The worker is full or shutting down, or the database is away. See `Retry-After`.",
+}
+
+
+def _named(name: str) -> Json:
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+def _or_null(schema: Json) -> Json:
+    return {"anyOf": [schema, {"type": "null"}]}
+
+
+def _array(name: str) -> Json:
+    return {"type": "array", "items": _named(name)}
+
+
+def _object(optional: Json | None = None, **required: Json) -> Json:
+    return {"type": "object", "properties": required | (optional or {}), "required": list(required)}
+
+
+def _content(schema: Json) -> Json:
+    return {"content": {"application/json": {"schema": schema}}}
+
+
+def _reply(description: str, schema: Json | None = None) -> Json:
+    return {"description": description, **(_content(schema) if schema else {})}
+
+
+def _refused(description: str) -> Json:
+    return _reply(description, _named("Refusal"))
+
+
+def _parameter(place: str, name: str, schema: Json, description: str) -> Json:
+    return {
+        "in": place,
+        "name": name,
+        "required": place == "path",
+        "schema": schema,
+        "description": description,
+    }
+
+
+def _operation(name: str, summary: str, replies: Json, *parameters: Json, body: Json | None = None) -> Json:
+    return {
+        "operationId": name,
+        "summary": summary,
+        "parameters": parameters,
+        **({"requestBody": {"required": True, **_content(body)}} if body else {}),
+        "responses": replies
+        | {str(status): {"$ref": f"#/components/responses/{status}"} for status in REFUSALS},
+    }
+
+
+def _session_paths() -> Json:
+    session = _parameter("path", "sessionId", ID, "The `id` from `POST /sessions`.")
+    new = {
+        "conversationId": _or_null(ID),
+        "parentId": _or_null(ID) | {"description": "By default the newest session; null starts a new root."},
+        "model": _or_null(TEXT) | {"description": "By default the site's first."},
+    }
+    frames = {
+        "description": "Frames of `event: ai`, whose data is an `Event`, and of `event: ping` when quiet.",
+        "content": {"text/event-stream": {"schema": TEXT}},
+    }
+    create = _operation(
+        "createSession",
+        "Send a prompt",
+        {
+            "201": _reply("The session and its `start` event are stored.", _object(id=ID, conversationId=ID)),
+            "409": _refused("The conversation is still answering."),
+            "422": _refused("The key was used with another body."),
+        },
+        _parameter("header", "Idempotency-Key", TEXT, "The same key and body give the same reply."),
+        body=_object(new, prompt=TEXT | {"pattern": r"\S", "examples": ["What is the weather in Shanghai?"]}),
+    )
+    stream = _operation(
+        "streamSession",
+        "Follow a session's log to its terminal event",
+        {
+            "200": frames,
+            "204": _reply("The cursor is at the end of an ended log."),
+            "409": _refused("The cursor is beyond the log."),
+            "410": _refused("The events were pruned. The snapshot still answers."),
+        },
+        session,
+        _parameter("query", "after", {"type": "integer", "minimum": 0}, "The id of the last event seen."),
+        _parameter("header", "Last-Event-ID", CURSOR, "The same; the larger of the two counts."),
+    )
+    decide = _operation(
+        "decideToolCall",
+        "Approve or deny a tool call",
+        {
+            "202": _reply("The decision is stored.", _object(approved=BOOLEAN)),
+            "409": _refused("It was decided the other way, or the answer ended first."),
+        },
+        session,
+        _parameter("path", "toolCallId", TEXT, "From the `tool_approval` event."),
+        body=_object({"reason": _or_null(TEXT | {"maxLength": REASON_LIMIT})}, approved=BOOLEAN),
+    )
+    snapshot = {"200": _reply("The fold of the log up to `lastEventId`.", _named("Snapshot"))}
+    asked = {"202": _reply("The terminal event confirms it.", _object(phase=_named("Phase")))}
+    return {
+        "/sessions": {"post": create},
+        "/sessions/{sessionId}": {
+            "get": _operation("getSession", "Read a session's snapshot", snapshot, session),
+            "delete": _operation("cancelSession", "Ask for a cancel", asked, session),
+        },
+        "/sessions/{sessionId}/stream": {"get": stream},
+        "/sessions/{sessionId}/approvals/{toolCallId}": {"post": decide},
+    }
+
+
+def _conversation_paths() -> Json:
+    conversation = _parameter("path", "conversationId", ID, "From `POST /sessions`.")
+    page = _object(conversations=_array("Conversation"), next=_or_null(TEXT))
+    whole = {"allOf": [_named("Conversation"), _object(sessions=_array("Snapshot"))]}
+    search = _operation(
+        "listConversations",
+        "List or search the caller's conversations",
+        {"200": _reply("One page, the most recently active first.", page)},
+        _parameter("query", "q", TEXT | {"maxLength": QUERY_LIMIT}, "Words in titles, prompts or answers."),
+        _parameter("query", "before", TEXT, "The `next` of the page before."),
+    )
+    rename = _operation(
+        "renameConversation",
+        "Rename a conversation",
+        {"200": _reply("It is renamed.", _named("Conversation"))},
+        conversation,
+        body=_object(title=TEXT | {"pattern": r"\S", "maxLength": TITLE_LIMIT}),
+    )
+    read = {"200": _reply("With the sessions of every branch, oldest first.", whole)}
+    hidden = {"204": _reply("It is hidden, and is purged once its session has been cancelled.")}
+    return {
+        "/conversations": {"get": search},
+        "/conversations/{conversationId}": {
+            "get": _operation("getConversation", "Read a conversation", read, conversation),
+            "patch": rename,
+            "delete": _operation("deleteConversation", "Delete a conversation", hidden, conversation),
+        },
+    }
+
+
+@cache
+def _schemas() -> Json:
+    (event, _), schemas = msgspec.json.schema_components([Event, Answer], "#/components/schemas/{name}")
+    answer = schemas.pop("Answer")["properties"]
+    session = _object(
+        id=ID, conversationId=ID, parentId=_or_null(ID), prompt=TEXT, model=TEXT, createdAt=TIME
+    )
+    return schemas | {
+        "Event": {"allOf": [_object(id=CURSOR), event]},
+        "Snapshot": _object(**session["properties"], text=TEXT, **answer),
+        "Conversation": _object(id=ID, title=TEXT, createdAt=TIME, updatedAt=TIME),
+        "Refusal": _object(error=TEXT, code=TEXT),
+    }
+
+
+async def _document(request: HttpRequest) -> HttpResponse:
+    ready = {"200": _reply("It can.", _object(status={"const": "ok"})), "503": _refused("It cannot.")}
+    health = {"operationId": "checkHealth", "summary": "Can this worker take a session?", "responses": ready}
+    cookie = {
+        "in": "cookie",
+        "name": settings.SESSION_COOKIE_NAME,
+        "description": "Writes need `X-CSRFToken`.",
+    }
+    return json_reply(
+        {
+            "openapi": "3.1.0",
+            "info": {"title": "Unbroken", "version": "1"},
+            "servers": [{"url": request.path.removesuffix("/openapi.json") or "/"}],
+            "security": [{"token": []}, {"signIn": []}, *([{}] if config().guests else [])],
+            "paths": _session_paths()
+            | _conversation_paths()
+            | {"/healthz": {"get": health | {"security": []}}},
+            "components": {
+                "schemas": _schemas(),
+                "responses": {str(status): _refused(why) for status, why in REFUSALS.items()},
+                "securitySchemes": {
+                    "token": {"type": "http", "scheme": "bearer"},
+                    "signIn": {"type": "apiKey", **cookie},
+                },
+            },
+        }
+    )
+
+
+urlpatterns = [path("openapi.json", public_endpoint(GET=_document), name="openapi")]

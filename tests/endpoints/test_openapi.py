@@ -1,0 +1,90 @@
+"""The OpenAPI document, checked against the server."""
+
+import jsonschema_rs
+import pytest
+import schemathesis
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from schemathesis import GenerationMode
+from schemathesis.specs.openapi import checks
+
+from tests.support.callers import new_user
+
+CHECKS = [
+    schemathesis.checks.not_a_server_error,
+    checks.status_code_conformance,
+    checks.content_type_conformance,
+    checks.response_schema_conformance,
+]
+OPERATIONS = {
+    "createSession": 201,
+    "getSession": 200,
+    "cancelSession": 202,
+    "streamSession": 200,
+    "decideToolCall": 202,
+    "listConversations": 200,
+    "getConversation": 200,
+    "renameConversation": 200,
+    "deleteConversation": 204,
+    "checkHealth": 200,
+}
+
+
+@pytest.fixture(scope="module")
+def schema(shared_server):
+    return schemathesis.openapi.from_url(f"{shared_server().url}/openapi.json")
+
+
+def denied_session(client):
+    session = client.create("approve", model="demo")
+    call = client.until(session, "tool_approval")[-1]["toolCallId"]
+    client.decide(session, call, False)
+    client.cancel(session)
+    return {
+        "sessionId": session,
+        "toolCallId": call,
+        "conversationId": client.answer(session)["conversationId"],
+    }
+
+
+@pytest.fixture(scope="module")
+def owner(shared_server):
+    client = shared_server().client(new_user(shared_server().site))
+    return client, denied_session(client)
+
+
+def test_the_document_is_valid_openapi(schema):
+    schema.validate()
+    assert {each.ok().definition.raw["operationId"] for each in schema.get_all_operations()} == set(
+        OPERATIONS
+    )
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_the_server_keeps_to_the_document(schema, owner, name):
+    client, ids = owner
+    if name == "deleteConversation":
+        ids = {"conversationId": client.answer(client.create())["conversationId"]}
+    operation, seen = schema.find_operation_by_id(name), set()
+    modes = [operation.as_strategy(generation_mode=mode) for mode in GenerationMode]
+
+    @settings(max_examples=30)
+    @given(st.one_of(modes[:1] if name == "checkHealth" else modes), st.sampled_from([True, True, False]))
+    def check(case, real_ids):
+        if real_ids:
+            case.path_parameters = {key: ids[key] for key in case.path_parameters or {}}
+        reply = case.call(headers={"Authorization": client.headers["Authorization"]})
+        case.validate_response(reply, checks=CHECKS)
+        seen.add(reply.status_code)
+
+    check()
+    assert OPERATIONS[name] in seen
+
+
+def test_real_events_fit_their_schema(schema, owner):
+    client, ids = owner
+    event = jsonschema_rs.validator_for({**schema.raw_schema, "$ref": "#/components/schemas/Event"})
+    for session in (ids["sessionId"], client.create(), client.create("fail", model="demo")):
+        for each in client.finish(session):
+            event.validate(each)
+    assert not event.is_valid({"id": "2", "type": "text_delta"})
