@@ -7,6 +7,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 from django.db import transaction
 
 from ...models import Token
+from ...protocol.text import clean
 from ...store import tokens
 
 
@@ -19,7 +20,7 @@ class Command(BaseCommand):
 
     @transaction.atomic
     def handle(self, *args: Any, user: str, staff: bool, **options: Any) -> None:
-        account = self._account(user.strip())
+        account = self._account(clean(user).strip())
         if not account.is_active:
             raise CommandError(f"{user} is inactive, so a token would not work.")
         if staff:
