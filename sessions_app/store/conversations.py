@@ -36,8 +36,8 @@ def page(among: QuerySet[Conversation], query: str = "", before: str = "") -> Pa
     if len(query) > QUERY_LIMIT:
         raise BadRequest(f"A search may have at most {QUERY_LIMIT} characters.")
     for word in _words(query, MOST_WORDS):
-        said = sessions.filter(_holds("prompt", word) | _holds("text", word))
-        among = among.filter(_holds("title", word) | Exists(said))
+        said = sessions.filter(holds("prompt", word) | holds("text", word))
+        among = among.filter(holds("title", word) | Exists(said))
     if before:
         at, last_id = _position(before)
         among = among.filter(Q(updated_at__lt=at) | Q(id__lt=last_id), updated_at__lte=at)
@@ -54,7 +54,8 @@ def _words(text: str, most: int = 0) -> list[str]:
     return clean(text).replace("\ufeff", "").strip().split(maxsplit=most - 1)
 
 
-def _holds(field: str, word: str) -> Q:
+def holds(field: str, word: str) -> Q:
+    """Whether the field holds the word, in any case."""
     if not db.SQLITE or all(letter.isascii() or letter.lower() == letter.upper() for letter in word):
         return Q((f"{field}__icontains", word))
     # SQLite's LIKE knows the case of ASCII letters only.

@@ -174,7 +174,9 @@ def _conversation_paths() -> Json:
 
 @cache
 def _schemas() -> Json:
-    (event, _), schemas = msgspec.json.schema_components([Event, Answer], "#/components/schemas/{name}")
+    (event, _), schemas = msgspec.json.schema_components(
+        [Event, Answer], ref_template="#/components/schemas/{name}"
+    )
     answer = schemas.pop("Answer")["properties"]
     session = _object(
         id=ID, conversationId=ID, parentId=_or_null(ID), prompt=TEXT, model=TEXT, createdAt=TIME
