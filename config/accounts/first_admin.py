@@ -4,8 +4,6 @@ import itertools
 
 from django.contrib.auth.models import User
 
-from sessions_app.store import db
-
 NAME = "admin"
 
 
@@ -14,11 +12,10 @@ def existing() -> User | None:
 
 
 def create_if_missing() -> User | None:
-    """The new admin, or None if the site has one."""
-    with db.transaction("first admin"):
-        if existing():
-            return None
-        # A user who has the name already is not promoted: their tokens would be an admin's.
-        names = itertools.chain([NAME], (f"{NAME}{number}" for number in itertools.count(2)))
-        free = next(name for name in names if not User.objects.filter(username=name).exists())
-        return User.objects.create_superuser(free)
+    """The new admin, or None if the site has one. Call this under the lock of `serve.migrated`."""
+    if existing():
+        return None
+    # A user who has the name already is not promoted: their tokens would be an admin's.
+    names = itertools.chain([NAME], (f"{NAME}{number}" for number in itertools.count(2)))
+    free = next(name for name in names if not User.objects.filter(username=name).exists())
+    return User.objects.create_superuser(free)

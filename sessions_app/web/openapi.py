@@ -91,8 +91,8 @@ def _session_paths() -> Json:
         "model": _or_null(TEXT) | {"description": "By default the site's first."},
     }
     frames = {
-        "description": "Frames of `event: ai`, whose data is an `Event`, and of `event: ping` when quiet.",
-        "content": {"text/event-stream": {"schema": TEXT}},
+        "description": "Server-sent events, each a `Frame`.",
+        "content": {"text/event-stream": {"schema": _named("Frame")}},
     }
     create = _operation(
         "createSession",
@@ -181,7 +181,10 @@ def _schemas() -> Json:
     session = _object(
         id=ID, conversationId=ID, parentId=_or_null(ID), prompt=TEXT, model=TEXT, createdAt=TIME
     )
+    data = TEXT | {"contentMediaType": "application/json", "contentSchema": _named("Event")}
+    ping = _object(event={"const": "ping"}, data={"const": "{}"})
     return schemas | {
+        "Frame": {"oneOf": [_object(id=CURSOR, event={"const": "ai"}, data=data), ping]},
         "Event": {"allOf": [_object(id=CURSOR), event]},
         "Snapshot": _object(**session["properties"], text=TEXT, **answer),
         "Conversation": _object(id=ID, title=TEXT, createdAt=TIME, updatedAt=TIME),

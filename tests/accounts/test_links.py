@@ -107,7 +107,7 @@ def serve_to_terminal(site):
     """What `serve` prints up to the moment that it answers."""
     screen, terminal = pty.openpty()
     command = [sys.executable, ROOT / "manage.py", "serve", "--port", "0"]
-    with open(screen) as lines, subprocess.Popen(command, env=site.env, stdout=terminal) as process:
+    with os.fdopen(screen) as lines, subprocess.Popen(command, env=site.env, stdout=terminal) as process:
         os.close(terminal)
         try:
             first = lines.readline()

@@ -17,8 +17,12 @@ def test_a_created_session_is_stored_before_the_reply(pair, model):
     expected = {
         **reply.json(),
         **dict.fromkeys(["parentId", "finishReason", "usage", "error"]),
-        **{"prompt": prompt, "model": "scripted", "phase": "streaming"},
-        **{"lastEventId": "1", "text": "", "parts": []},
+        "prompt": prompt,
+        "model": "scripted",
+        "phase": "streaming",
+        "lastEventId": "1",
+        "text": "",
+        "parts": [],
     }
     assert pair[1].snapshot(expected["id"]).items() >= expected.items()
     pair[1].cancel(expected["id"])

@@ -41,8 +41,8 @@ def front_end(server, browser_for, origin):
 
 
 def ask(page, prompt):
-    asking = "async prompt => (window.answer = await ask(prompt, (text, { type }) => window.shown = { text, type })).id"
-    return page.evaluate(asking, prompt)
+    show = "(text, { type }) => window.shown = { text, type }"
+    return page.evaluate(f"async prompt => (window.answer = await ask(prompt, {show})).id", prompt)
 
 
 def until_shown(page, text, event_type):
@@ -118,6 +118,7 @@ def test_an_event_source_resumes_by_itself_and_stops_at_the_end(front_end, serve
     until_shown(front_end, "lost", "text_delta")
     server.restart()
     until_shown(front_end, "found", "done")
+    assert server.client(None).snapshot(session)["lastEventId"] == "5"
     front_end.evaluate(
         "id => { window.left = new EventSource(`${api}/sessions/${id}/stream?after=5`) }", session
     )

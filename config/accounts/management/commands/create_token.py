@@ -1,11 +1,9 @@
 from typing import Any
 
-from django.core.management import call_command
-
-from sessions_app.management.commands import create_token
+from sessions_app.management.commands import create_token, serve
 
 
 class Command(create_token.Command):
     def handle(self, *args: Any, **options: Any) -> None:
-        call_command("migrate", verbosity=0, interactive=False)
-        super().handle(*args, **options)
+        with serve.migrated():
+            super().handle(*args, **options)

@@ -1,8 +1,9 @@
 from typing import Any
 
 from django.contrib.auth.models import User
-from django.core.management import BaseCommand, CommandError, CommandParser, call_command
+from django.core.management import BaseCommand, CommandError, CommandParser
 
+from sessions_app.management.commands import serve
 from sessions_app.protocol.text import clean
 
 from ... import first_admin, links
@@ -15,11 +16,11 @@ class Command(BaseCommand):
         parser.add_argument("user")
 
     def handle(self, *args: Any, user: str, **options: Any) -> None:
-        call_command("migrate", verbosity=0, interactive=False)
         name = User.normalize_username(clean(user).strip())
-        account = User.objects.filter(username=name).first()
-        if not account and name == first_admin.NAME:
-            account = first_admin.create_if_missing()
+        with serve.migrated():
+            account = User.objects.filter(username=name).first()
+            if not account and name == first_admin.NAME:
+                account = first_admin.create_if_missing()
         if not account:
             raise CommandError(f"There is no user {name!r}. create_token or createsuperuser makes one.")
         if not account.is_active:
