@@ -9,8 +9,10 @@ class SessionsAppConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
+        from . import checks
         from .store.retention import forget_user  # with it comes `store.db`, which sets up connections
 
+        checks.register()
         users = get_user_model()._meta.concrete_model
         for model in apps.get_models():
             if model._meta.concrete_model is users:  # a proxy sends the signal in its own name

@@ -1,4 +1,4 @@
-"""Finding sessions: by id, and with the list's filters."""
+"""Finding sessions: by id, by words, and with the list's filters."""
 
 import re
 from collections.abc import Iterator
@@ -18,11 +18,13 @@ from ..conf import config
 from ..models import LIVE, Session, Tally
 from ..protocol.phases import LIVE_PHASES, Phase
 from ..protocol.text import clean
+from ..store.conversations import holds
 from .base import GUEST, user_name_fields
 
 Sessions = QuerySet[Session]
 
 _WHOLE_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_PHRASE_OR_WORD = re.compile(r'["“]([^"”]+)["”]|(\S+)')
 _START_OF_ID = re.compile(r"[0-9a-f]{8,32}")
 
 
@@ -36,14 +38,24 @@ def by_id(sessions: Sessions, term: str) -> Sessions:
     return sessions.filter(Q(id__range=span) | Q(conversation__id__range=span))
 
 
-def of_user(rows: QuerySet[Any], name: str) -> QuerySet[Any]:
-    if name == GUEST:
-        return rows.filter(owner=None)
+def by_words(sessions: Sessions, term: str) -> Sessions:
+    """Those that hold each word, or "quoted phrase", in their text, model or user's name."""
+    for phrase, word in _PHRASE_OR_WORD.findall(term):
+        wanted = phrase or word
+        text = holds("prompt", wanted) | holds("text", wanted) | Q(model__icontains=wanted)
+        sessions = sessions.filter(Q(owner__in=_users("icontains", wanted)) | text)
+    return sessions
+
+
+def _users(lookup: str, name: str) -> QuerySet[Any]:
     named = Q(pk__in=[])
     for field in user_name_fields():
-        named |= Q(**{f"{field}__iexact": name})
-    users = get_user_model()._base_manager.filter(named)
-    return rows.filter(owner__in=list(users.values_list("pk", flat=True)))
+        named |= Q((f"{field}__{lookup}", name))
+    return get_user_model()._base_manager.filter(named).values_list("pk", flat=True)
+
+
+def of_user(rows: QuerySet[Any], name: str) -> QuerySet[Any]:
+    return rows.filter(owner=None) if name == GUEST else rows.filter(owner__in=list(_users("iexact", name)))
 
 
 class PhaseFilter(admin.SimpleListFilter):

@@ -11,8 +11,10 @@ from django.core.exceptions import PermissionDenied, ValidationError
 from django.db.models.functions import Left
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import URLPattern, path, reverse
+from django.utils.formats import date_format
 from django.utils.html import format_html
 from django.utils.text import Truncator
+from django.utils.timezone import template_localtime  # type: ignore[attr-defined]
 from django.views.decorators.http import require_GET, require_POST
 
 from ..errors import NotFound, Refusal
@@ -22,7 +24,7 @@ from ..store.recording import Recording, timed_json, undeleted_sessions
 from ..web.endpoint import refusal_reply
 from ..web.sessions import whole_number
 from . import finding, session_page
-from .base import ReadOnlyAdmin, duration, ending_badge, may, user_name, user_name_fields
+from .base import ReadOnlyAdmin, duration, ending_badge, may, user_name
 from .finding import Sessions
 
 MOST_MATCHES = 1000
@@ -30,6 +32,7 @@ MOST_SEARCH_WORDS = 20
 MOST_SEARCH_LENGTH = 500
 MOST_EXPORTS = 200
 PROMPT_LENGTH = 70
+LINKED_LOOKUPS = ("conversation", "worker", "phase__exact", "model__exact")
 
 
 class _SessionList(ChangeList):
@@ -43,7 +46,7 @@ class _SessionList(ChangeList):
 
 
 class SessionAdmin(ReadOnlyAdmin):
-    list_display = ["short_id", "created_at", "user", "opening", "model", "ending", "took", "tokens"]
+    list_display = ["short_id", "started", "user", "opening", "model", "ending", "took", "tokens"]
     list_display_links = ["short_id", "opening"]
     list_filter = [
         finding.PhaseFilter,
@@ -54,8 +57,8 @@ class SessionAdmin(ReadOnlyAdmin):
     ]
     list_per_page = 50
     ordering = ["-created_at"]
-    sortable_by = ["created_at"]
-    search_fields = ["prompt", "text", "model", *(f"owner__{name}" for name in user_name_fields())]
+    sortable_by = ["started"]
+    search_fields = ["prompt"]  # shows the box; `get_search_results` decides
     search_help_text = "A session's or conversation's id, a user, or words of the prompt or the answer."
     actions = ["cancel", "export"]
 
@@ -67,12 +70,7 @@ class SessionAdmin(ReadOnlyAdmin):
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
         # By default any column may be probed through the address, and `notes` is not for viewers.
-        return lookup in [each.parameter_name for each in self.list_filter] or lookup.partition("__")[0] in (
-            "conversation",
-            "worker",
-            "phase",
-            "model",
-        )
+        return lookup in (*LINKED_LOOKUPS, *(each.parameter_name for each in self.list_filter))
 
     def to_field_allowed(self, request: HttpRequest, to_field: str) -> bool:
         return to_field == "id"
@@ -80,7 +78,7 @@ class SessionAdmin(ReadOnlyAdmin):
     def get_search_results(
         self, request: HttpRequest, sessions: Sessions, term: str
     ) -> tuple[Sessions, bool]:
-        if not term:
+        if not (term := term.replace("\ufeff", "").strip()):
             return sessions, False
         if len(term) > MOST_SEARCH_LENGTH or len(term.split()) > MOST_SEARCH_WORDS:
             refusal = f"A search may have {MOST_SEARCH_WORDS} words and {MOST_SEARCH_LENGTH} characters."
@@ -89,7 +87,7 @@ class SessionAdmin(ReadOnlyAdmin):
         if (named := finding.by_id(sessions, term)).exists():
             return named, False
         # One scan, which can stop early, serves both the count and the page.
-        matches, _ = super().get_search_results(request, sessions, term)
+        matches = finding.by_words(sessions, term)
         newest = list(matches.order_by("-created_at").values_list("id", flat=True)[: MOST_MATCHES + 1])
         if len(newest) > MOST_MATCHES and request.method == "GET":
             notice = f"These are the newest {MOST_MATCHES:,} matches. Use the filters to reach older ones."
@@ -99,6 +97,10 @@ class SessionAdmin(ReadOnlyAdmin):
     @admin.display(description="id")
     def short_id(self, session: Session) -> str:
         return format_html("<code>{}</code>", session.id.hex[:8])
+
+    @admin.display(ordering="created_at")
+    def started(self, session: Session) -> str:
+        return date_format(template_localtime(session.created_at), "Y-m-d H:i")
 
     def user(self, session: Session) -> str:
         name = user_name(session.owner)

@@ -78,7 +78,7 @@ def steps(records: QuerySet[UsageRecord], starts: list[datetime]) -> tuple[list[
 
 def sums(records: QuerySet[UsageRecord], by: str) -> QuerySet[Any]:
     """The most costly first."""
-    grouped = records.values(by).annotate(
+    grouped: QuerySet[Any] = records.values(by).annotate(
         sessions=Count("*"),
         failed=Count("phase", filter=Q(phase="failed")),
         input=Sum("input_tokens"),

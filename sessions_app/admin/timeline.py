@@ -39,7 +39,7 @@ class Timeline:
         self.rows: list[Row] = []
         self.workers: list[str] = []
         self.longest_gap_ms = 0
-        self.speaking_ms = 0  # from the first to the last delta of each stretch of them
+        self.speaking_ms = 0  # from each model step's first delta to its end
         self._open: dict[str, Row] = {}
         self._unsettled: list[Row] = []
         self._at = 0
@@ -71,6 +71,8 @@ class Timeline:
                 self._unsettled.append(self.rows[-1])
             self.rows[-1].end_ms, self.rows[-1].last_id = at, record.id
             return
+        if self._unsettled and record.type in ("tool_start", "tool_approval", "done"):
+            self.speaking_ms += at - before  # a call's arguments are tokens too
         row = Row("mark", record.type.replace("_", " "), at, at, record.id, record.id)
         if self._describe(row, record.event, entry.note.worker if entry.note else ""):
             self.rows.append(row)

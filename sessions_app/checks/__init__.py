@@ -1,0 +1,13 @@
+"""System checks. They run before most commands, so they send nothing and import little."""
+
+from django.core import checks
+
+from . import project, setting
+
+TAG = "unbroken"
+
+
+def register() -> None:
+    for check in (setting.check, project.check_database, project.check_channel_layer, project.check_serving):
+        checks.register(check, TAG)
+    checks.register(setting.check_slow_imports, TAG, deploy=True)
