@@ -1,0 +1,56 @@
+"""Who may see a page, and how a page says no."""
+
+import functools
+from collections.abc import Callable
+
+from django.contrib.auth.decorators import login_not_required
+from django.contrib.auth.views import redirect_to_login
+from django.db import InterfaceError, OperationalError
+from django.db.transaction import non_atomic_requests
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
+
+from ...conf import config
+from ...errors import Refusal, Unavailable
+from ..callers import Caller
+from ..endpoint import refusal_reply, require_asgi
+from .policy import content_security_policy
+
+View = Callable[..., HttpResponse]
+
+
+def visitor(request: HttpRequest) -> Caller:
+    if request.user.is_authenticated and request.user.is_active:
+        return Caller(request.user)
+    if not config().guests:
+        raise Refusal(401, "unauthenticated", "Sign in first.")
+    return Caller(None)
+
+
+def page_view(handler: View) -> View:
+    """A view from `handler(request, caller, **path_arguments)`, for a whole page or a piece of one."""
+
+    @functools.wraps(handler)
+    def view(request: HttpRequest, **path_arguments: str) -> HttpResponse:
+        try:
+            require_asgi(request)
+            response = handler(request, visitor(request), **path_arguments)
+        except Refusal as refusal:
+            response = _refuse(request, refusal)
+        except (OperationalError, InterfaceError):
+            response = _refuse(request, Unavailable())
+        response["Content-Security-Policy"] = content_security_policy()
+        response["X-DNS-Prefetch-Control"] = "off"  # or a link in an answer could leak through its host name
+        return response
+
+    return non_atomic_requests(login_not_required(require_safe(never_cache(view))))
+
+
+def _refuse(request: HttpRequest, refusal: Refusal) -> HttpResponse:
+    if "HX-Request" in request.headers:
+        return refusal_reply(refusal)
+    if refusal.status == 401:
+        return redirect_to_login(request.get_full_path())
+    return render(request, "sessions_app/refused.html", {"refusal": refusal}, status=refusal.status)
