@@ -123,8 +123,8 @@ class Page(_Remote):
             """await it.resumed;
             await until(() => ["ready", "error"].includes(it.chat.status)
                 && it.hook.status === it.chat.status && it.hook.messages === it.chat.messages);
-            if (!it.chat.error) await validateUIMessages({ messages: it.chat.messages.filter((m) => m.parts.length) })
-                .catch((error) => { if (it.chat.messages.length) throw error });
+            const messages = it.chat.messages.filter((message) => message.parts.length);
+            if (messages.length) await validateUIMessages({ messages });
             return [it.hook.status, it.hook.error?.message]"""
         )
         return self

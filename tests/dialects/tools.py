@@ -1,5 +1,7 @@
 """The tools that the scripted model calls in these tests."""
 
+import asyncio
+
 from sessions_app.tools import tool
 
 
@@ -13,3 +15,9 @@ async def add(a: int, b: int) -> str:
 async def refund(order: int) -> str:
     """Refund an order."""
     return f"Refunded {order}."
+
+
+@tool
+async def linger() -> str:
+    """Run until stopped."""
+    await asyncio.Event().wait()

@@ -39,9 +39,9 @@ class RunEncoder(Encoder):
         self._joins = answer is not None
         self._prefix = f"{session.id}-"
         self._earlier = [each for each in held if Message(each["id"], each["role"]).session_id != session.id]
-        self._client_has_reasoning = any(each["role"] == "reasoning" for each in held)
+        self._client_has_reasoning = _has_reasoning(held)
         self._messages: list[Json] = []  # this answer's, as the client has them; an open one is empty
-        self._reasonings = 0
+        self._stale_reasoning = False
         self._shown: set[str] = set()
 
     def whole_messages(self) -> list[Json]:
@@ -61,23 +61,20 @@ class RunEncoder(Encoder):
 
     def _send_snapshot(self) -> None:
         messages = [*self._earlier, *self._messages]
-        if self._client_has_reasoning and not any(each["role"] == "reasoning" for each in messages):
-            # A snapshot without reasoning leaves the client's in place. The next reasoning fills this one.
-            messages.append(self._next_reasoning())
+        # A snapshot without reasoning leaves the client's in place, though a takeover withdrew it.
+        # So a blank stands in for it, until there is new reasoning for another snapshot.
+        self._stale_reasoning = self._fold.answer.recoveries > 0 and not _has_reasoning(messages)
+        if self._stale_reasoning and self._client_has_reasoning:
+            messages.append({"id": f"{self._prefix}withdrawn", "role": "reasoning", "content": ""})
         self._send("MESSAGES_SNAPSHOT", messages=messages)
 
-    def _next_reasoning(self) -> Json:
-        return {"id": f"{self._prefix}reasoning-{self._reasonings + 1}", "role": "reasoning", "content": ""}
-
     def _on_open(self, part: Prose) -> None:
-        if isinstance(part, TextPart):
-            self._messages.append(
-                {"id": self._prefix + part.first_event_id, "role": "assistant", "content": ""}
-            )
-        else:
-            self._messages.append(self._next_reasoning())
-            self._reasonings += 1
+        role = "assistant" if isinstance(part, TextPart) else "reasoning"
+        self._messages.append({"id": self._prefix + part.first_event_id, "role": role, "content": ""})
+        if role == "reasoning":
             self._client_has_reasoning = True
+            if self._stale_reasoning:
+                self._send_snapshot()
         self._send_opening(part)
 
     def _send_opening(self, part: Prose) -> None:
@@ -126,7 +123,6 @@ class RunEncoder(Encoder):
 
     def _on_withdrawal(self, count: int) -> None:
         del self._messages[-count:]
-        self._reasonings = sum(each["role"] == "reasoning" for each in self._messages)
         self._send_snapshot()
 
     def _on_pause(self) -> None:
@@ -153,6 +149,10 @@ class RunEncoder(Encoder):
         else:
             result = {"finishReason": answer.finish_reason}
             self._send("RUN_FINISHED", **self._run.ids, outcome={"type": "success"}, result=result, **used)
+
+
+def _has_reasoning(messages: Sequence[Json]) -> bool:
+    return any(message["role"] == "reasoning" for message in messages)
 
 
 def _kind(part: Prose) -> str:

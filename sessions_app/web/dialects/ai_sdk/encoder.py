@@ -45,18 +45,17 @@ class MessageEncoder(Encoder):
 
     def _on_begin(self) -> None:
         self._send("start", messageId=self.session.id, messageMetadata=metadata(self.session, Answer()))
-        # The client keeps all up to its last call. Prose after that may be cut short, or withdrawn.
-        parts = self._fold.answer.parts
-        calls = [
-            (at, part)
-            for at, part in enumerate(parts, 1)
-            if isinstance(part, ToolPart) and part.tool_call_id in self._shown
-        ]
-        if self._held and not self._held[-1].tool_call_id:
+        held = self._held
+        if held and not held[-1].tool_call_id:
+            # The client's last step has no call, so its prose may be cut short, or withdrawn.
             self._on_withdrawal(1)
-        elif calls:
-            self._in_step, self._last_in_step = True, calls[-1][1]
-        self._retell([*(call for _, call in calls), *parts[calls[-1][0] if calls else 0 :]])
+            held = held[: max((at for at, part in enumerate(held) if part.type == "step-start"), default=0)]
+        kept = sum(bool(part.tool_call_id) or part.type in ("text", "reasoning") for part in held)
+        parts = self._fold.answer.parts
+        calls = [part for part in parts[:kept] if isinstance(part, ToolPart)]
+        if calls and not self._in_step:
+            self._in_step, self._last_in_step = True, calls[-1]
+        self._retell([*calls, *parts[kept:]])
 
     def _enter_step(self, part: Part) -> None:
         last = self._last_in_step

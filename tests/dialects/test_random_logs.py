@@ -1,0 +1,149 @@
+"""Random logs, cut at random, go through each real client, which must end up with the log's fold."""
+
+import json
+from functools import partial
+
+import msgspec
+import pytest
+from openai import omit
+from openai.lib.streaming.responses import ResponseStreamState
+from openai.types.responses import ResponseStreamEvent
+from pydantic import TypeAdapter
+
+from sessions_app.models import Session
+from sessions_app.protocol.fold import TextPart, ToolPart
+from sessions_app.web.dialects.ag_ui.encoder import Run, RunEncoder
+from sessions_app.web.dialects.ai_sdk.encoder import TOOL_STATES, HeldPart, MessageEncoder, whole_message
+from sessions_app.web.dialects.responses.encoder import ResponseEncoder
+from tests.dialects.clients import said_by, said_in
+from tests.dialects.logs import RandomLog
+
+SEEDS = range(150)
+
+
+@pytest.fixture
+def session():
+    return Session(model="scripted", conversation_id="0" * 32)
+
+
+def connections(log):
+    """Where each connection begins and ends, and whether it ends in a wait or is cut."""
+    end, after = len(log.records), None
+    cuts = log.random.sample(log.commits[:-1], min(2, len(log.commits) - 1))
+    for until in sorted({*log.waits, *cuts, end}):
+        # The log may grow while the client is away.
+        begin = after and log.random.choice([at for at in log.commits if after <= at <= until])
+        yield begin and log.answer_at(begin), until
+        after = until
+
+
+def stream(encoder, log, until):
+    encoder.begin()
+    for batch in log.batches(encoder.cursor, until):
+        encoder.apply(batch)
+    if until in log.waits:
+        encoder.pause()
+    return encoder.take().decode()
+
+
+def prose(part):
+    return ("assistant" if isinstance(part, TextPart) else "reasoning", part.text)
+
+
+def test_use_chat_shows_the_fold(node, session):
+    for seed in SEEDS:
+        log = RandomLog(seed)
+        message = None
+        for answer, until in connections(log):
+            # A resume starts the message afresh; a send adds to it.
+            adds = bool(message) and log.random.random() < 0.6
+            held = msgspec.convert(message["parts"] if adds else [], list[HeldPart])
+            messages, error = node.run(
+                """const transport = new DefaultChatTransport({ fetch: replying([frames]) });
+                const chat = new Chat({ messages, transport });
+                await (adds ? chat.sendMessage() : chat.resumeStream());
+                if (chat.lastMessage.parts.length) await validateUIMessages({ messages: chat.messages });
+                return [chat.messages, chat.error?.message]""",
+                frames=stream(MessageEncoder(session, answer, held), log, until),
+                messages=[message] if message else [],
+                adds=adds,
+            )
+            (message,), now = messages, log.answer_at(until)
+            whole = json.loads(msgspec.json.encode(whole_message(session, now)))
+            assert error == (now.error and now.error.message), seed
+            assert [line for line in said_in(message) if len(line) == 2] == [
+                prose(part) for part in now.parts if not isinstance(part, ToolPart)
+            ], seed
+            if until in log.waits or until == len(log.records):
+                assert (said_in(message), message["metadata"]) == (said_in(whole), whole["metadata"]), seed
+            if until in log.waits and log.random.random() < 0.3:
+                message = whole  # a reload
+        states = [part["state"] for part in message["parts"] if "toolCallId" in part]
+        assert states == [TOOL_STATES[part.status] for part in now.parts if isinstance(part, ToolPart)], seed
+
+
+def test_the_ag_ui_client_shows_the_fold(node, session):
+    for seed in SEEDS:
+        log = RandomLog(seed)
+        messages = [{"id": "prompt", "role": "user", "content": "hi"}]
+        for answer, until in connections(log):
+            messages, interrupts = node.run(
+                """const agent = new HttpAgent({ url: "", fetch: replying([frames]), initialMessages });
+                await agent.runAgent();
+                return [agent.messages, agent.pendingInterrupts]""",
+                frames=stream(RunEncoder(Run("thread", "run"), messages, session, answer), log, until),
+                initialMessages=messages,
+            )
+            parts = log.answer_at(until).parts
+            calls = [part for part in parts if isinstance(part, ToolPart)]
+            asked = [call.tool_call_id for call in calls if call.output is None and until in log.waits]
+            assert [each["id"] for each in interrupts] == asked, seed
+            assert said_by(each for each in messages[1:] if each["role"] != "tool") == [
+                (part.name, part.input) if isinstance(part, ToolPart) else prose(part) for part in parts
+            ], seed
+            if any(each["role"] == "reasoning" and each["content"] for each in messages):
+                assert all(each.get("content") != "" for each in messages if each["role"] != "tool"), seed
+            results = [each for each in messages if each["role"] == "tool"]
+            assert sorted((each["toolCallId"], each["metadata"]["status"]) for each in results) == sorted(
+                (call.tool_call_id, call.status) for call in calls if call.output is not None
+            ), seed
+
+
+def responses_in(log, session, live):
+    """Each response's events. A live reader meets each wait at the head of the log; a replay does not."""
+    encoder, end = ResponseEncoder(session), len(log.records)
+    for until in [*log.waits, end]:
+        encoder.begin()
+        for batch in log.batches(encoder.cursor, until if live else end):
+            encoder.apply(batch)
+        if live and until != end:
+            encoder.pause()
+        assert (encoder.over, encoder.cursor) == (True, until)
+        yield [json.loads(line[6:]) for line in encoder.take().split(b"\n") if line.startswith(b"data: ")]
+        encoder = encoder.successor()
+
+
+def test_responses_hold_the_fold_and_are_numbered_alike_on_every_replay(session):
+    validate = TypeAdapter(ResponseStreamEvent).validate_python
+    new_state = partial(ResponseStreamState, input_tools=omit, text_format=omit)
+    for seed in SEEDS:
+        log = RandomLog(seed)
+        live = list(responses_in(log, session, live=True))
+        assert list(responses_in(log, session, live=False)) == live, seed
+        output = []
+        for events in live:
+            assert [event["sequence_number"] for event in events] == list(range(len(events))), seed
+            state, types = new_state(), [event["type"] for event in events]
+            for event in events:
+                state.handle_event(validate(event))
+            assert types.count("response.output_item.added") == types.count("response.output_item.done"), seed
+            output += validate(events[-1]).response.output
+        parts = log.answer_at(len(log.records)).parts
+        assert [item.content[0].text for item in output if item.type in ("message", "reasoning")] == [
+            part.text for part in parts if not isinstance(part, ToolPart)
+        ], seed
+        assert {item.id: item.status for item in output if item.type == "mcp_call"} == {
+            f"mcp_{part.tool_call_id}": "completed" if part.status == "ok" else "failed"
+            for part in parts
+            if isinstance(part, ToolPart)
+        }, seed
