@@ -121,6 +121,7 @@ def send(page, prompt):
 
 
 def test_the_chat_page_and_the_admin(page):
+    assert "Ask the shop" in page.title()
     send(page, "approve this")
     page.get_by_role("button", name="Approve", exact=True).click()
     answer = page.locator("[data-phase=completed]")
