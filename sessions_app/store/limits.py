@@ -12,7 +12,7 @@ from ..conf import config
 from ..errors import Refusal
 from ..models import LIVE, OpenStream, Session, UsageRecord
 from ..protocol.phases import Phase
-from . import db
+from . import db, sql
 from .access import OwnerId
 
 RETRY_SECONDS = 2  # where nobody can say when there will be room
@@ -71,12 +71,18 @@ def open_stream(stream_id: UUID, worker_id: UUID, owner_id: OwnerId, closed: Col
     most = config().max_streams_per_user
     with db.transaction(lock_name(owner_id, "streams")):
         close_streams(closed)
-        allowed = OpenStream.objects.filter(owner=owner_id).count() < most
+        allowed = _count_streams(owner_id) < most
         if allowed:
-            OpenStream.objects.create(id=stream_id, worker_id=worker_id, owner_id=owner_id)
+            sql.insert(OpenStream(id=stream_id, worker_id=worker_id, owner_id=owner_id))
     if not allowed:
         message = f"You have too many answers open (the limit is {most}). Close a tab."
         raise _reached(owner_id, "too_many_streams", message)
+
+
+def _count_streams(owner_id: OwnerId) -> int:
+    test, owner = ("IS NULL", {}) if owner_id is None else ("= %s", {"owner_id": owner_id})
+    query = f"SELECT count(*) FROM {sql.table(OpenStream)} WHERE owner_id {test}"
+    return int(sql.rows(query, *sql.stored_values(OpenStream, owner))[0][0])
 
 
 def close_streams(stream_ids: Collection[UUID]) -> None:

@@ -56,11 +56,13 @@ def test_a_link_lasts_ten_minutes(server):
 
 def test_a_fault_does_not_log_the_link(server):
     path = last_line(server.site, "sign_in_link", "bob")
-    server.site.sql("ALTER TABLE accounts_signinlink RENAME TO away")
+    server.site.sql(
+        "CREATE TRIGGER fault BEFORE DELETE ON accounts_signinlink BEGIN SELECT RAISE(ABORT, ''); END"
+    )
     try:
         reply = Client(server.url).get(path)
     finally:
-        server.site.sql("ALTER TABLE away RENAME TO accounts_signinlink")
+        server.site.sql("DROP TRIGGER fault")
     assert (reply.status_code, "Something went wrong" in reply.text) == (500, True)
     assert "Internal Server Error: /accounts/link/" in server.output
     assert path not in server.output

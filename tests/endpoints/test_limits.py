@@ -89,13 +89,27 @@ def test_streams(pair, hanging):
         wait_for(lambda: admitted(pair[1])).close()
 
 
-def test_racing_streams(pair, model):
+@pytest.mark.parametrize("guests", [False, True])
+def test_racing_streams(workers, pair, model, guests):
+    pair = [Client(worker.url) for worker in workers] if guests else pair
     session = pair[0].create(model.script([SILENCE]))
     path = f"/sessions/{session}/stream"
     replies = at_once(lambda client: client.send(client.build_request("GET", path), stream=True), pair * 4)
     assert statuses(replies) == [200] * 2 + [429] * 6
     assert pair[1].cancel(session).status_code == 202
     assert sum(b'"cancelled"' in reply.read() for reply in replies) == 2
+    wait_for(lambda: not workers[0].site.sql("SELECT 1 FROM sessions_app_openstream WHERE owner_id IS NULL"))
+
+
+def test_a_dead_workers_streams_stop_counting(make_site, model):
+    server = make_site(**model.settings, MAX_STREAMS_PER_USER=1, LEASE_SECONDS=2).serve()
+    alice = server.client()
+    session = alice.create(model.script([SILENCE]))
+    with alice.stream("GET", f"/sessions/{session}/stream"):
+        assert refusal(alice.get(f"/sessions/{session}/stream")) == (429, "too_many_streams")
+        server.restart()
+    alice.cancel(session)
+    wait_for(lambda: alice.get(f"/sessions/{session}/stream").status_code == 200)
 
 
 def test_tokens_a_day(workers, pair, model):

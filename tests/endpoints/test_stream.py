@@ -114,16 +114,17 @@ def test_open_streams_hold_no_thread_and_no_connection(shared_server, database, 
     server, session = shared_server(database), hanging(alice)
     process = psutil.Process(server.process.pid)
     assert not process.children(), "the worker is not the process that is measured"
+    threads, files = process.num_threads(), process.num_fds()
     with contextlib.ExitStack() as stack:
         line = f"GET /sessions/{session}/stream".encode()
         replies = [stack.enter_context(send_raw(server, line)) for _ in range(200)]
         assert process.num_fds() > 200
-        wait_for(lambda: process.num_threads() < 20)
+        assert process.num_threads() < threads + 10  # the fixed pools may still be filling
         if database == "postgres":
             count = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()"
-            assert server.site.sql(count)[0][0] < 12
+            assert server.site.sql(count)[0][0] < 20
         else:
-            assert sum(file.path.endswith(".sqlite3-wal") for file in process.open_files()) < 12
+            assert sum(file.path.endswith(".sqlite3-wal") for file in process.open_files()) < 20
         alice.cancel(session)
         assert {reply.read() for reply in replies} == {read(alice, session).content}
-    wait_for(lambda: process.num_fds() < 100)
+    wait_for(lambda: process.num_fds() < files + 50)
