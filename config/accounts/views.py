@@ -7,6 +7,7 @@ from django.contrib.auth import forms, views
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
+from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_safe
 
 from sessions_app.web.pages.policy import content_security_policy
@@ -24,6 +25,7 @@ def with_policy(page: throttle.View) -> throttle.View:
     return view
 
 
+@csrf_exempt  # it takes no writes, and a CSRF failure would log its path
 @never_cache
 @require_safe
 def sign_in_by_link(request: HttpRequest, secret: str) -> HttpResponse:

@@ -32,6 +32,7 @@ def test_a_link_signs_in_once_even_in_a_race(shared_server, database):
     secret = path.removeprefix("/accounts/link/")
     assert secret not in str(server.site.sql("SELECT * FROM accounts_signinlink"))
     checker = Client(server.url)
+    assert checker.post(path).status_code == 405
     assert (checker.head(path).status_code, checker.get("/conversations").status_code) == (200, 401)
     browsers = [Client(server.url) for _ in range(8)]
     replies = at_once(lambda browser: browser.get(path), browsers)
