@@ -4,4 +4,4 @@ from sessions_app.asgi import get_asgi_application
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", f"{__package__}.settings")
 
-application = get_asgi_application(secret_paths=["/accounts/link/"])
+application = get_asgi_application(secret_paths=["/accounts/link/"], limit_all_bodies=True)

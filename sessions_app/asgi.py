@@ -10,13 +10,20 @@ if TYPE_CHECKING:
     from django.core.handlers.asgi import ASGIHandler
 
 
-def get_asgi_application(secret_paths: Iterable[str] = ()) -> "ASGIHandler":
-    """What follows any of `secret_paths` in a request's path stays out of the server's access log."""
+def get_asgi_application(
+    *, secret_paths: Iterable[str] = (), limit_all_bodies: bool = False
+) -> "ASGIHandler":
+    """What follows any of `secret_paths` in a request's path stays out of the server's access log.
+
+    With `limit_all_bodies`, `MAX_BODY_BYTES` holds for the project's own views too.
+    """
     django.setup(set_prefix=False)
     # These need the app registry, which is ready only now.
     from .server import access_log, hooks
+    from .web import body_limit
 
     access_log.hide(secret_paths)
+    body_limit.whole_site = limit_all_bodies
     if "daphne.server" in sys.modules:
         hooks.follow_reactor()
     return hooks.Application()

@@ -140,6 +140,7 @@ class Producers:
             for session in await db.write(leases.claim, lease_id, session_ids):
                 try:
                     self.start(await db.read_patiently(leases.resume, session, lease_id))
+                    self._hints.tell("owner", session.owner_id)
                 except (InvalidLog, msgspec.DecodeError) as error:
                     logger.error("session=%s Its log is damaged (%s).", session.id, type(error).__name__)
                 self.look_now.set()  # there may be more

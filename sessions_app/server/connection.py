@@ -9,16 +9,14 @@ from daphne.http_protocol import WebRequest
 from twisted.internet import tcp
 
 from ..conf import config
-from ..errors import TooLarge
-from ..web.endpoint import refusal_reply
-from ..web.handler import endpoint_of
+from ..web import body_limit
 
 LINGER_SECONDS = 2
 
 
 class Request(WebRequest):  # type: ignore[misc]
     _received = 0
-    _refused = False
+    _judged = _refused = False
     writable: asyncio.Event | None = None  # set while the reader is behind, to wait on
 
     def __init__(self, *args: Any) -> None:
@@ -44,20 +42,20 @@ class Request(WebRequest):  # type: ignore[misc]
                 self.pauseProducing()
             super().requestReceived(*args)
 
-    def _is_limited(self) -> bool:
-        return True
-
     def _check_size(self, size: int) -> None:
-        limit = config().max_body_bytes
-        if size <= limit or self._refused or not self._is_limited():
+        if size <= config().max_body_bytes or self._judged:
             return
+        self._judged = True
+        path = unquote(self.channel._path.partition(b"?")[0])
+        if body_limit.applies({"path": path, "root_path": self.server.root_path}):
+            self._refuse()
+
+    def _refuse(self) -> None:
         self._refused = True
-        body = refusal_reply(TooLarge(limit)).content
+        response = body_limit.reply(self.getHeader(b"Origin") or b"")
+        response["Content-Length"], response["Connection"] = len(response.content), "close"
         self.requestHeaders.removeHeader(b"Expect")
-        self.channel.transport.write(
-            b"HTTP/1.1 413 Content Too Large\r\nContent-Type: application/json\r\nConnection: close\r\n"
-            b"Content-Length: %d\r\n\r\n%b" % (len(body), body)
-        )
+        self.channel.transport.write(b"HTTP/1.1 413 Content Too Large\r\n" + response.serialize())
         # The rest is read and dropped for a moment: closing at once would reset the reply away.
         asyncio.get_running_loop().call_later(LINGER_SECONDS, self.channel.transport.abortConnection)
 
@@ -89,11 +87,3 @@ class Request(WebRequest):  # type: ignore[misc]
             self.writable = None
 
     stopProducing = resumeProducing
-
-
-class SharedRequest(Request):
-    """Under a host project's own Daphne, whose other views may take uploads of any size."""
-
-    def _is_limited(self) -> bool:
-        path = unquote(self.channel._path.partition(b"?")[0])
-        return bool(endpoint_of({"path": path, "root_path": self.server.root_path}))

@@ -22,14 +22,14 @@ twisted: Any = reactor
 SILENCE_SECONDS = 75
 
 
-def equip(server: Server, request_class: type[Request]) -> None:
+def equip(server: Server) -> None:
     """Give a Daphne server's connections a body limit and back-pressure."""
     factory = server.http_factory
     build, reply = factory.buildProtocol, server.handle_reply
 
     def build_channel(address: Any) -> Any:
         channel = build(address)
-        channel.requestFactory = request_class
+        channel.requestFactory = Request
         return channel
 
     async def reply_when_writable(protocol: Any, message: dict[str, Any]) -> None:
@@ -59,7 +59,7 @@ class DrainingServer(Server):  # type: ignore[misc]
         drain_on_signals(_exit)
         if self._on_start:
             self._on_start()
-        equip(self, Request)
+        equip(self)
         memory.tune()
         self._listener.setblocking(False)
         twisted.adoptStreamPort(self._listener.fileno(), self._listener.family, self.http_factory)

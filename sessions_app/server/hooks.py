@@ -24,7 +24,6 @@ def follow_reactor() -> None:
 
 
 def _adopt_daphne(twisted: Any) -> None:
-    from .connection import SharedRequest
     from .daphne_server import equip
 
     running = worker.current()
@@ -37,7 +36,7 @@ def _adopt_daphne(twisted: Any) -> None:
     for server in servers:
         access_log.guard_daphne(server)
         if server.http_factory in factories:  # not behind Daphne's own TLS, which may speak HTTP/2
-            equip(server, SharedRequest)
+            equip(server)
     if threading.current_thread() is threading.main_thread():
         drain_on_signals(lambda _: twisted.stop())
     else:

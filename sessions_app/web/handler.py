@@ -8,16 +8,16 @@ from typing import Any
 
 from asgiref.sync import ThreadSensitiveContext
 from django.core.exceptions import RequestAborted
-from django.core.handlers.asgi import ASGIHandler, get_script_prefix
-from django.urls import Resolver404, ResolverMatch, resolve
+from django.core.handlers.asgi import ASGIHandler
 
 from ..conf import config
-from ..errors import TooLarge
+from ..errors import BadRequest, TooLarge
 from ..runtime import worker
+from . import body_limit
+from .body_limit import Receive
 from .endpoint import CLEANUP, refusal_reply
 from .token_calls import TokenCalls
 
-Receive = Callable[[], Awaitable[Any]]
 Send = Callable[[Any], Awaitable[None]]
 
 SHARED_THREADS = 4
@@ -38,43 +38,27 @@ class Handler(ASGIHandler):
         if scope["type"] == "websocket":  # Django would log a traceback
             return await send({"type": "websocket.close"})
         worker.current()
-        match = endpoint_of(scope)
+        match, receive = body_limit.match_of(scope), body_limit.limited(scope, receive)
         async with contextlib.AsyncExitStack() as cleanup:
             scope[CLEANUP] = cleanup
-            if not match:
-                return await super().__call__(scope, receive, send)
-            await cleanup.enter_async_context(ThreadSensitiveContext(executor=next(self._threads)))
             try:
+                if not (match and getattr(match.func, "is_endpoint", False)):
+                    return await super().__call__(scope, receive, send)
+                await cleanup.enter_async_context(ThreadSensitiveContext(executor=next(self._threads)))
                 if self._token_calls.takes(scope):
-                    await self._token_calls.handle(match, scope, _limited(receive), send)
+                    await self._token_calls.handle(match, scope, receive, send)
                 else:
-                    await self.handle(scope, _limited(receive), send)
-            except TooLarge as refusal:
-                await self.send_response(refusal_reply(refusal), send)
+                    await self.handle(scope, receive, send)
+            except TooLarge:
+                await self.send_response(body_limit.reply(dict(scope["headers"]).get(b"origin", b"")), send)
             except RequestAborted:
                 pass
 
-
-def endpoint_of(scope: dict[str, Any]) -> ResolverMatch | None:
-    try:
-        match = resolve(scope["path"].removeprefix(get_script_prefix(scope).rstrip("/")))
-    except Resolver404:
-        return None
-    return match if getattr(match.func, "is_endpoint", False) else None
-
-
-def _limited(receive: Receive) -> Receive:
-    size, limit = 0, config().max_body_bytes
-
-    async def counting() -> Any:
-        nonlocal size
-        message = await receive()
-        size += len(message.get("body", b""))
-        if size > limit:
-            raise TooLarge(limit)
-        return message
-
-    return counting
+    def create_request(self, scope: Any, body_file: Any) -> Any:
+        try:
+            return super().create_request(scope, body_file)
+        except (LookupError, ValueError):  # an unknown charset in one of its parameters
+            return None, refusal_reply(BadRequest("The Content-Type header cannot be read."))
 
 
 async def _lifespan(receive: Receive, send: Send) -> None:

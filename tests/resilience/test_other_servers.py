@@ -97,6 +97,7 @@ def test_serve_runs_the_hosts_application_and_trusts_a_proxy_only_if_told(host, 
     assert reply.text == f"uvloop {client} 0"
 
 
-def test_plain_daphne_leaves_the_hosts_own_uploads_alone(host):
+def test_the_body_limit_leaves_the_hosts_own_uploads_alone(host):
     server = host.serve(command=["-m", "daphne", "-p", "{port}", "host_asgi:application"])
+    assert server.client().post("/sessions", content=b"x" * 5_000_000).status_code == 413
     assert server.client().post("/own", content=b"x" * 5_000_000).text.endswith(" 5000000")

@@ -1,6 +1,7 @@
 """Tools that record each run in the data folder, and hold until a file there releases them."""
 
 import asyncio
+import contextlib
 from pathlib import Path
 
 from sessions_app.tools import tool
@@ -41,8 +42,6 @@ async def refund() -> str:
 @tool()
 async def stubborn() -> str:
     """Ignores a cancel."""
-    while True:
-        try:
-            return await _run("stubborn")
-        except asyncio.CancelledError:
-            continue
+    with contextlib.suppress(asyncio.CancelledError):
+        await _run("stubborn")
+    return await asyncio.sleep(600, "never")

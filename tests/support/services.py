@@ -1,4 +1,4 @@
-"""PostgreSQL and Redis as processes of our own, on free loopback ports."""
+"""PostgreSQL, Redis and nginx as processes of our own, on free loopback ports."""
 
 import contextlib
 import os
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 import psycopg
+import redis
 
 from .waiting import free_port, listening, program, wait_for
 
@@ -95,6 +96,31 @@ class Redis:
         command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
         self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
         wait_for(lambda: listening(self.port), what="Redis")
+
+    def subscribers(self):
+        """How many workers listen for hints."""
+        with redis.Redis(port=self.port, host="127.0.0.1") as client:
+            return client.pubsub_numsub("asgi__group__unbroken")[0][1]
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+
+
+class Nginx:
+    """Runs `site`, the text of a file for conf.d, with nginx's defaults around it."""
+
+    def __init__(self, folder, site, port):
+        # One process, which can read the test's own folder.
+        buffers = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        paths = "".join(f"{name}_temp_path {folder}/{name};" for name in buffers)
+        main = f"daemon off; master_process off; pid {folder}/pid; events {{}}"
+        (folder / "nginx.conf").write_text(f"{main} http {{ access_log off; {paths}\n{site}\n}}")
+        self.errors = folder / "error.log"
+        command = [program("nginx", "/usr/sbin"), "-e", self.errors, "-c", folder / "nginx.conf"]
+        self.process = subprocess.Popen(command)
+        wait_for(lambda: listening(port) or self.process.poll() is not None, what="nginx")
+        assert self.process.poll() is None, self.errors.read_text()
 
     def stop(self):
         self.process.kill()

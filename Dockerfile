@@ -1,0 +1,15 @@
+FROM python:3.13-slim
+
+COPY . /src
+RUN pip install --no-cache-dir "/src[postgres,redis]" \
+    && useradd --system unbroken \
+    && install -d -m 700 -o unbroken /data
+
+USER unbroken
+ENV UNBROKEN_DATA_DIR=/data PYTHONUNBUFFERED=1
+WORKDIR /data
+VOLUME /data
+EXPOSE 8000
+HEALTHCHECK --interval=10s --start-period=60s \
+    CMD ["python", "-c", "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/healthz')"]
+CMD ["unbroken", "serve", "--host", "0.0.0.0"]

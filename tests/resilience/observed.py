@@ -1,0 +1,52 @@
+"""`manage.py` with a short timeout for silent connections, and the process's own figures at /vitals."""
+
+import asyncio
+import gc
+import json
+import sys
+import threading
+
+import django
+import psutil
+from django.core.management import execute_from_command_line
+
+from sessions_app.server import start
+
+
+def vitals(server):
+    from twisted.internet import reactor
+
+    gc.collect()
+    process = psutil.Process()
+    return {
+        "tasks": len(asyncio.all_tasks()),
+        "threads": threading.active_count(),
+        "files": process.num_fds(),
+        "memory": process.memory_info().rss,
+        "objects": len(gc.get_objects()),
+        "requests": len(server.connections),
+        "unsent": sum(
+            len(each.dataBuffer) - each.offset + each._tempDataLen for each in reactor.getWriters()
+        ),
+    }
+
+
+def run(application, port):
+    async def observed(scope, receive, send):
+        if scope["path"] != "/vitals":
+            return await application(scope, receive, send)
+        await send({"type": "http.response.start", "status": 200})
+        return await send({"type": "http.response.body", "body": json.dumps(vitals(server)).encode()})
+
+    from sessions_app.server import daphne_server
+
+    daphne_server.SILENCE_SECONDS = silence_seconds
+    server = daphne_server.DrainingServer(observed, port, None)
+    server.run()
+
+
+if __name__ == "__main__":
+    django.setup()
+    silence_seconds = float(sys.argv.pop(1))
+    start.run = run
+    execute_from_command_line()
