@@ -40,6 +40,14 @@ LATER_URLS = """
 from shop import busy
 urlpatterns += [path("order/", busy.order), path("upload/", busy.upload)]
 """
+PRODUCTION_SETTINGS = """
+from config.settings import *
+DEBUG, ALLOWED_HOSTS, STATIC_ROOT = False, ["127.0.0.1"], BASE_DIR / "collected"
+STORAGES = {"staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.ManifestStaticFilesStorage"}}
+MIDDLEWARE.insert(0, "servestatic.middleware.ServeStaticMiddleware")
+CSRF_USE_SESSIONS, CSRF_HEADER_NAME = True, "HTTP_X_XSRF_TOKEN"
+USE_TZ = False
+"""
 CUSTOMERS = """
 for name in ("alice", "bob"):
     customer = Customer(email=f"{name}@example.com", is_staff=True, is_superuser=name == "alice")
@@ -100,10 +108,10 @@ def alice(server):
         yield client
 
 
-@pytest.fixture
-def page(server, browser_for):
+@contextlib.contextmanager
+def chat_page(context):
     """Signed in by way of the chat page. A failed request or a script's error fails the test."""
-    page, faults = browser_for(server, None).new_page(), []
+    page, faults = context.new_page(), []
     page.on("pageerror", lambda error: faults.append(error))
     page.on("response", lambda reply: reply.status >= 400 and faults.append(reply.url))
     page.goto("/ai/")
@@ -113,6 +121,12 @@ def page(server, browser_for):
     page.wait_for_url("/ai/")
     yield page
     assert [fault for fault in faults if "favicon" not in str(fault)] == []
+
+
+@pytest.fixture
+def page(server, browser_for):
+    with chat_page(browser_for(server, None)) as page:
+        yield page
 
 
 def send(page, prompt):
@@ -201,3 +215,15 @@ def test_runserver_with_daphne(project, server):
     with project.serving(*command, prefix="/ai") as second, sign_in(second) as alice:
         assert alice.answer(alice.create(model="thanks"))["text"] == "Thanks."
         assert alice.get(f"{second.url}/static/sessions_app/reducer.js").status_code == 200
+
+
+def test_daphne_with_hashed_static_files_and_less_usual_settings(project, server, browser_for):
+    manual.write(project.folder, "production.py", PRODUCTION_SETTINGS)
+    settings = ["env", "DJANGO_SETTINGS_MODULE=production"]
+    project.run(*settings, "python", "manage.py", "collectstatic", "--noinput")
+    daphne = [*settings, "daphne", "--port", "8000", "config.asgi:application"]
+    with project.serving(*daphne, prefix="/ai") as second, chat_page(browser_for(second, None)) as page:
+        page.get_by_label("Model", exact=True).select_option("thanks")
+        send(page, "hello")
+        assert "Thanks." in page.locator("[data-phase=completed]").inner_text()
+        page.goto("/admin/sessions_app/session/")
