@@ -55,7 +55,7 @@ class Recording(msgspec.Struct):
 
     @property
     def pruned(self) -> bool:
-        return bool(self.session.get("pruned"))
+        return bool(self.session.get("pruned")) and not self.ended  # it may have been read just before
 
     @property
     def saved_answer(self) -> Answer | None:
@@ -76,7 +76,7 @@ class Recording(msgspec.Struct):
             "model": row.model,
             "phase": row.phase,
             "lastEventId": row.last_event_id and str(row.last_event_id),
-            "pruned": row.pruned and not self.ended,
+            "pruned": row.pruned,
             "prompt": row.prompt,
             "text": row.text,
             "answer": row.answer,

@@ -15,6 +15,8 @@ from types import SimpleNamespace
 
 import django
 import msgspec
+from django.conf import settings
+from django.utils.timezone import make_naive
 
 from sessions_app.protocol import events
 
@@ -167,7 +169,7 @@ class Filler:
 
 def _stored(connection, value):
     if isinstance(value, datetime):
-        return connection.ops.adapt_datetimefield_value(value)
+        return connection.ops.adapt_datetimefield_value(value if settings.USE_TZ else make_naive(value))
     return value.hex if isinstance(value, uuid.UUID) else value
 
 

@@ -1,0 +1,292 @@
+"""The admin site's pages, through Django's client."""
+
+import html
+import io
+import json
+import re
+import uuid
+import zipfile
+from datetime import timedelta
+
+import pytest
+from django.contrib.admin.models import LogEntry
+from django.contrib.auth.models import Permission, User
+from django.db import connection
+from django.test import Client
+from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
+
+from sessions_app.admin import sessions as sessions_admin
+from sessions_app.models import Conversation, Event, Session, Token, Worker
+from sessions_app.protocol.events import Note, TextDelta, ToolApproval, ToolResult, ToolStart
+from sessions_app.store import retention, tokens
+from tests.support import bulk
+
+from .logs import EVENTFUL, SESSIONS, ended, live, page_of, saying
+
+pytestmark = pytest.mark.django_db
+
+APP = "/admin/sessions_app/"
+VIEWER = ["view_session", "view_event"]
+
+
+def signed_in(name, *permissions, **flags):
+    user = User.objects.create(username=name, **{"is_staff": True, **flags})
+    user.user_permissions.set(Permission.objects.filter(codename__in=permissions))
+    client = Client()
+    client.force_login(user)
+    client.user = user
+    return client
+
+
+@pytest.fixture
+def root():
+    return signed_in("root", is_superuser=True)
+
+
+def words(reply):
+    assert reply.status_code == 200
+    markup = re.sub(r"(?s)<(script|template).*?</\1>", "", reply.content.decode())
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", markup)).split())
+
+
+def listed(client, **query):
+    return [session.id for session in client.get(SESSIONS, query).context["cl"].result_list]
+
+
+def act(client, action, *rows, url=SESSIONS):
+    return client.post(url, {"action": action, "_selected_action": [row.pk for row in rows], "index": 0})
+
+
+def test_each_view_needs_its_permission():
+    owner = signed_in("owner", is_staff=False)
+    session = live(TextDelta("private"), owner=owner.user)
+    tokens.issue(token := Token(user=owner.user))
+    worker = Worker.objects.create(name="web-1:1")
+    needs = {
+        ("get", SESSIONS): {"view_session"},
+        ("get", page_of(session)): {"view_session"},
+        ("get", page_of(session, "history/")): {"view_session"},
+        ("get", page_of(session, "events/")): set(VIEWER),
+        ("get", page_of(session, "export/")): set(VIEWER),
+        ("post", page_of(session, "cancel/")): {"change_session"},
+        ("get", f"{APP}worker/"): {"view_worker"},
+        ("get", f"{APP}worker/{worker.id}/change/"): {"view_worker"},
+        ("get", f"{APP}usagerecord/"): {"view_usagerecord"},
+        ("get", f"{APP}token/"): {"view_token"},
+        ("get", f"{APP}token/{token.id}/change/"): {"view_token"},
+        ("get", f"{APP}token/add/"): {"add_token"},
+    }
+    outsiders = [Client(), owner, signed_in("stranger", *VIEWER, is_staff=False)]
+    held = [set(), {"view_session"}, {"view_event"}, set(VIEWER), set().union(*needs.values())]
+    staff = [(signed_in(f"staff{number}", *each), each) for number, each in enumerate(held)]
+    for (method, url), needed in needs.items():
+        for client in outsiders:
+            assert getattr(client, method)(url).url.startswith("/admin/login/"), url
+        for client, permissions in staff:
+            allowed = 200 if method == "get" else 302
+            assert getattr(client, method)(url).status_code == (allowed if needed <= permissions else 403), (
+                url
+            )
+
+
+def test_nobody_adds_edits_or_deletes_a_session(root):
+    session = ended(EVENTFUL)
+    for url in (f"{SESSIONS}add/", page_of(session), page_of(session, "delete/")):
+        assert root.post(url, {"post": "yes", "prompt": "edited"}).status_code == 403
+    act(root, "delete_selected", session)
+    assert (Session.objects.get().prompt, Event.objects.count()) == ("hello", 10)
+
+
+def test_events_are_shown_only_with_their_permission():
+    session, client = ended(EVENTFUL), signed_in("reader", "view_session")
+    reply = client.get(page_of(session))
+    assert "It is mild." in words(reply)
+    assert b"withdrawn words" not in reply.content
+    assert "Content-Disposition" not in act(client, "export", session)
+
+
+def test_a_page_tells_what_happened():
+    text = words(signed_in("viewer", *VIEWER).get(page_of(ended(EVENTFUL))))
+    for expected in (
+        "cut off: length The answer was cut off",
+        "First token 400 ms Duration 14.4 s Longest gap 11.0 s Tokens a second 200.0",
+        "Input tokens 1,000 Output tokens 200 Cost 0.0060 Recoveries 1",
+        "600 ms tool get_weather ok 1.5 s 4–5",
+        "text withdrawn by the recovery 6 2.3 s no events 11.0 s 13.3 s recovered by web-",
+        "13.6 s text 700 ms 8–9",
+        '6 2.300 s 200 ms text_delta "delta":"withdrawn words"',
+    ):
+        assert expected in text
+    assert re.search(r"Worker web-\d:4101 → web-\d:4107", text)
+    assert "Cancel session" not in text
+
+
+def test_the_timeline_pairs_calls_that_overlap(root):
+    asked = [ToolApproval(name, name, {}) for name in ("a", "b", "c")]
+    decided = [ToolStart("b", "b", {}), ToolResult("a", "denied", ""), ToolResult("b", "interrupted", "")]
+    text = words(root.get(page_of(live(*asked, *decided, phase="waiting"))))
+    for row in ("of a denied", "of b approved", "of c undecided", "tool b interrupted", "waits for its user"):
+        assert row in text
+
+
+def test_a_long_log_is_paged(root):
+    session = ended(saying(*(f"w{number} " for number in range(450))))
+    assert [len(root.get(page_of(session), {"events": n}).context["event_rows"]) for n in (1, 3, "x")] == [
+        200,
+        52,
+        200,
+    ]
+    events = root.get(page_of(session, "events/"), {"after": 450}).json()["events"]
+    assert [event["id"] for event in events] == ["451", "452"]
+
+
+def test_pruned_damaged_and_deleted_sessions(root, settings):
+    session, damaged = ended(EVENTFUL), live(TextDelta("a"), TextDelta("b"))
+    Event.objects.filter(session=damaged, number=2).delete()
+    assert "This log is damaged: event 2 is missing" in words(root.get(page_of(damaged)))
+    settings.UNBROKEN = {"KEEP_EVENTS_DAYS": 0}
+    list(retention.prune())
+    text = words(root.get(page_of(session)))
+    assert "It is mild." in text
+    assert "events were pruned" in text
+    Conversation.objects.update(hidden=True)
+    assert listed(root) == []
+    for missing in (session, uuid.uuid4(), "nonsense"):
+        assert {root.get(page_of(missing, rest)).status_code for rest in ("change/", "events/")} <= {404, 302}
+        assert root.get(page_of(missing)).status_code == 404
+
+
+def test_notes_never_leave_the_database(root):
+    note = Note("web-1:1", step_extra="SIGNATURE", provider_call_id="SIGNATURE")
+    session = live(ToolStart("c", "tool", {}), note=note, notes='{"2":"SIGNATURE"}')
+    for rest in ("change/", "events/", "export/"):
+        content = root.get(page_of(session, rest)).content
+        assert b"web-1:1" in content
+        assert b"SIGNATURE" not in content
+    assert root.get(SESSIONS, {"notes__contains": "SIG"}).status_code == 400
+
+
+def test_sessions_are_found(root, settings):
+    settings.TIME_ZONE = "Asia/Shanghai"
+    ann = User.objects.create(username="ann", email="ann@example.com")
+    old = ended(saying("The CAFÉ is 100% open"), ann, "营业时间", days_ago=3)
+    guest, running = ended(EVENTFUL, prompt="anneal the steel"), live(owner=root.user)
+    Session.objects.filter(id=guest.id).update(model="tiny")
+    day = timezone.localdate(old.created_at).isoformat()
+    for query, expected in [
+        ({}, [running, guest, old]),
+        ({"q": f" {old.id} "}, [old]),
+        ({"q": old.id.hex[:8].upper()}, [old]),
+        ({"q": f"https://example.com/c/{guest.conversation_id}?x=1"}, [guest]),
+        ({"q": "ann@example"}, [old]),
+        ({"q": "ann"}, [guest, old]),
+        ({"q": "open café"}, [old]),
+        ({"q": '"open café"'}, []),
+        ({"q": "营业"}, [old]),
+        ({"q": "%"}, [old]),
+        ({"q": "tiny"}, [guest]),
+        ({"user": " Ann "}, [old]),
+        ({"user": "(guest)"}, [guest]),
+        ({"phase": "live"}, [running]),
+        ({"phase": "completed", "model": "large"}, [old]),
+        ({"since": day, "until": day}, [old]),
+        ({"since": timezone.localdate() - timedelta(days=1), "q": "ann"}, [guest]),
+        ({"conversation": old.conversation_id}, [old]),
+    ]:
+        assert listed(root, **query) == [session.id for session in expected], query
+
+
+def test_a_search_says_when_it_stops_early(root, monkeypatch):
+    monkeypatch.setattr(sessions_admin, "MOST_MATCHES", 2)
+    newest = [ended(saying("same"), days_ago=days).id for days in (1, 2, 3)][:2]
+    assert listed(root, q="same") == newest
+    assert "the newest 2 matches" in words(root.get(SESSIONS, {"q": "same"}))
+    assert "A search may have" in words(root.get(SESSIONS, {"q": "a " * 2000}))
+
+
+def test_cancel_asks_once_and_is_recorded(root):
+    running, over = live(), ended(EVENTFUL)
+    act(signed_in("viewer", *VIEWER), "cancel", running)
+    assert root.get(page_of(running, "cancel/")).status_code == 405
+    forged = Client(enforce_csrf_checks=True)
+    forged.force_login(root.user)
+    assert forged.post(page_of(running, "cancel/")).status_code == 403
+    assert not Session.objects.filter(pending=True).exists()
+    act(root, "cancel", running, over)
+    assert dict(Session.objects.values_list("id", "phase")) == {
+        running.id: "cancelling",
+        over.id: "completed",
+    }
+    assert LogEntry.objects.get().object_id == str(running.id)
+
+
+def test_several_sessions_export_as_an_archive():
+    sessions, viewer = [ended(EVENTFUL), live()], signed_in("viewer", *VIEWER)
+    archive = zipfile.ZipFile(io.BytesIO(act(viewer, "export", *sessions).content))
+    for session in sessions:
+        content = archive.read(f"session-{session}.jsonl")
+        assert content == viewer.get(page_of(session, "export/")).content
+        assert json.loads(content.splitlines()[0])["session"]["prompt"] == session.prompt
+
+
+def test_a_token_is_shown_once_and_can_be_revoked(root):
+    ann = User.objects.create(username="ann")
+    reply = root.post(f"{APP}token/add/", {"user": ann.pk, "name": "script"})
+    secret = re.search(r"ub_[\w-]{40,}", words(reply))[0]
+    assert "no-store" in reply["Cache-Control"]
+    assert tokens.user_of(secret) == ann
+    token = Token.objects.get()
+    for url in (f"{APP}token/", f"{APP}token/{token.pk}/change/", "/admin/"):
+        assert not re.search(f"{secret}|{token.digest}", root.get(url).content.decode())
+    assert root.post(f"{APP}token/{token.pk}/change/", {"user": root.user.pk}).status_code == 403
+    act(signed_in("reader", "view_token"), "revoke", token, url=f"{APP}token/")
+    assert tokens.user_of(secret) == ann
+    act(root, "revoke", token, url=f"{APP}token/")
+    assert tokens.user_of(secret) is None
+
+
+def test_a_token_for_another_needs_the_right_to_change_users(root):
+    client = signed_in("clerk", "add_token")
+    assert "Select a valid choice" in words(client.post(f"{APP}token/add/", {"user": root.user.pk}))
+    client.post(f"{APP}token/add/", {"user": client.user.pk})
+    assert Token.objects.get().user == client.user
+
+
+def test_workers_show_their_heartbeats_and_sessions(root):
+    busy = Worker.objects.create(name="a:1")
+    Worker.objects.create(name="b:2", draining=True)
+    Worker.objects.create(name="c:3", heartbeat_at=timezone.now() - timedelta(minutes=5))
+    held = live(worker=busy)
+    text = words(root.get(f"{APP}worker/"))
+    assert re.search(r"a:1 ready .* 1 0 b:2 draining .* 0 0 c:3 silent 5\.\d min ago", text)
+    assert listed(root, worker=busy.id) == [held.id]
+
+
+def test_the_overview_adds_up(root):
+    assert "Nothing in this period" in words(root.get(f"{APP}usagerecord/"))
+    ann = User.objects.create(username="ann")
+    for owner, days_ago in ((ann, 0.01), (ann, 3), (None, 3), (ann, 40)):
+        ended(EVENTFUL, owner, days_ago=days_ago)
+    ended(saying("quick"), ann)
+    reply = root.get(f"{APP}usagerecord/")
+    text = words(reply)
+    assert "Sessions 4 Failed 0.0% First token, median 400 ms First token, p95 400 ms Tokens 3,602" in text
+    assert "ann 3 0.0% 2,001 401 0.0120 (guest) 1 0.0% 1,000 200 0.0060" in text
+    assert "cut off: length 3 75.0% completed 1 25.0%" in text
+    assert sum(reply.context["plots"][0].series[0].values) == 4
+    for query, count in (("period=day", 2), ("period=quarter", 5), ("user=ann", 3), ("model=other", 0)):
+        assert f"Sessions {count} Failed" in words(root.get(f"{APP}usagerecord/?{query}"))
+
+
+def test_queries_do_not_grow_with_the_data(root):
+    def queries():
+        urls = [SESSIONS, f"{SESSIONS}?q=refund", page_of(Session.objects.first()), f"{APP}usagerecord/"]
+        with CaptureQueriesContext(connection) as made:
+            assert {root.get(url).status_code for url in urls} == {200}
+        return len(made)
+
+    bulk.fill(12, days=1)
+    few = queries()
+    bulk.fill(300, users=40, days=1, seed=2)
+    assert queries() == few
