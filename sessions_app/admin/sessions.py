@@ -32,7 +32,7 @@ MOST_SEARCH_WORDS = 20
 MOST_SEARCH_LENGTH = 500
 MOST_EXPORTS = 200
 PROMPT_LENGTH = 70
-LINKED_LOOKUPS = ("conversation", "worker", "phase__exact", "model__exact")
+LINKED_LOOKUPS = ("conversation", "worker")
 
 
 class _SessionList(ChangeList):
