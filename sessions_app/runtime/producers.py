@@ -97,7 +97,7 @@ class Producers:
             free = []
             for row in await db.read(leases.pending, self._lease.id):
                 if row.id not in self._running:
-                    free += [] if row.worker_id else [row]
+                    free += [] if row.worker_id or row.id in self.starting else [row]
                 elif row.phase == Phase.CANCELLING:
                     self._running[row.id][0].stop(Cancelled())
                 else:

@@ -1,15 +1,19 @@
-"""Keeping paths that hold a secret out of the access logs of Daphne and uvicorn."""
+"""Keeping paths that hold a secret out of the logs of Daphne, uvicorn and Django."""
 
 import logging
 from collections.abc import Iterable
 from typing import Any
+
+# Django names the path of a request that failed. `runserver` logs through Daphne's action logger.
+LOGGERS = ("uvicorn.access", "django.request", "django.security.csrf")
 
 _prefixes: set[str] = set()
 
 
 def hide(prefixes: Iterable[str]) -> None:
     _prefixes.update(prefixes)
-    logging.getLogger("uvicorn.access").addFilter(_filter)
+    for name in LOGGERS:
+        logging.getLogger(name).addFilter(_filter)
 
 
 def guard_daphne(server: Any) -> None:

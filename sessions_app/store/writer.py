@@ -139,18 +139,28 @@ class Writer:
             self._wanted.clear()
             logs, self._enlisted = self._enlisted, []
             this_commit, self._next_commit = self._next_commit, asyncio.Event()
-            # Logs from before a lost lease may still be here, and must not pass under the new one.
-            by_lease: dict[UUID | None, dict[Log, Append]] = {}
-            for log in logs:
-                append = log.seal()
-                if not log.refused and (append.entries or append.closing):
-                    by_lease.setdefault(log.session.worker_id, {})[log] = append
-            for worker_id, batch in by_lease.items():
-                assert worker_id
-                await self._store(worker_id, batch)
-            this_commit.set()
+            try:
+                await self._commit(logs)
+            except BaseException:
+                # Events may have been sealed and not stored, and later ones must not leave a gap.
+                for log in logs:
+                    self._on_refusal(log)
+                raise
+            finally:
+                this_commit.set()
             if pause := self._pause():
                 await asyncio.sleep(pause)
+
+    async def _commit(self, logs: list[Log]) -> None:
+        # Logs from before a lost lease may still be here, and must not pass under the new one.
+        by_lease: dict[UUID | None, dict[Log, Append]] = {}
+        for log in logs:
+            append = log.seal()
+            if not log.refused and (append.entries or append.closing):
+                by_lease.setdefault(log.session.worker_id, {})[log] = append
+        for worker_id, batch in by_lease.items():
+            assert worker_id
+            await self._store(worker_id, batch)
 
     async def _store(self, worker_id: UUID, batch: dict[Log, Append], in_doubt: bool = False) -> None:
         appends = list(batch.values())

@@ -21,7 +21,7 @@ class Faults:
         self.been_through_all = threading.Event()
         self._chance, self._site, self._postgres, self._redis = chance, site, postgres, redis
 
-    def strike_until(self, over):
+    def strike_until(self, over, only=()):
         """Deal the faults like cards, so that each comes up; two may overlap, but not on one target."""
         servers, chance = self._site.servers, self._chance
         deck = [
@@ -29,6 +29,7 @@ class Faults:
             (self.redis_restart, [self._redis]),
             *[(fault, [self._postgres]) for fault in self._database_faults()],
         ]
+        deck = [card for card in deck if not only or card[0].__name__ in only]
         busy, room = {}, threading.Semaphore(2)
         with ThreadPoolExecutor(2) as threads:
             while not over.is_set():

@@ -39,7 +39,7 @@ class Result(NamedTuple):
     violations: list
 
 
-async def run(folder, answers, seed, database="postgres", users=60, fencing=True, patience=120):
+async def run(folder, answers, seed, database="postgres", users=60, fencing=True, only=(), patience=120):
     """Go on until `answers` were asked for and each fault has struck. One may take `patience` seconds."""
     async with contextlib.AsyncExitStack() as stack:
         redis = Redis()
@@ -74,7 +74,7 @@ async def run(folder, answers, seed, database="postgres", users=60, fencing=True
             return None
 
         over = threading.Event()
-        striking = asyncio.ensure_future(asyncio.to_thread(faults.strike_until, over))
+        striking = asyncio.ensure_future(asyncio.to_thread(faults.strike_until, over, only))
         try:
             await asyncio.gather(*(chat() for _ in range(users)))
         finally:

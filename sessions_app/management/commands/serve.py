@@ -34,6 +34,7 @@ class Command(BaseCommand):
         if workers < 1:
             raise CommandError("--workers must be at least 1.")
         start.prepare_process()
+        self.check(tags=["unbroken.slow"], include_deployment_checks=True)
         application = start.application()  # here too with several workers, so that a fault shows once
         try:
             listener = start.listen(host.strip("[]"), port)

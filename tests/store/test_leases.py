@@ -1,0 +1,149 @@
+"""Leases, claims and the fence, with each worker on a connection of its own."""
+
+import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from django.db import connection
+
+from sessions_app.models import Session, Worker
+from sessions_app.protocol.events import Record, TextDelta
+from sessions_app.store import db, leases, outages
+from sessions_app.store.commit import Append, commit
+from sessions_app.store.leases import LeaseLost
+from sessions_app.store.log import Entry
+from tests.store.support import fall_silent, new_claim, new_worker, stored
+
+pytestmark = pytest.mark.django_db(transaction=True)
+row_locks = pytest.mark.skipif(db.SQLITE, reason="SQLite has one lock for all writes")
+
+
+@pytest.fixture
+def elsewhere():
+    def run(job, *args):
+        try:
+            return job(*args)
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor(4) as threads:
+        yield lambda *job: threads.submit(run, *job)
+
+
+def say(worker_id, session, number, in_doubt=False):
+    entry = Entry(Record.of(number, TextDelta(worker_id.hex)), 0, None)
+    commit(worker_id, [Append(session, [entry])], in_doubt)
+
+
+def reap_as(worker_id):
+    leases.renew(worker_id, False)
+    return leases.reap(leases.silent(worker_id))
+
+
+def test_only_a_silent_workers_sessions_are_freed():
+    dead, slow, living = new_worker(), new_worker(), new_worker()
+    session = new_claim(dead).session
+    new_claim(slow)
+    fall_silent(dead), fall_silent(slow, 1)
+    assert reap_as(living) == 1
+    assert (leases.renew(dead, False), leases.renew(slow, False)) == (False, True)
+    assert leases.pending(living) == [(session.id, "streaming", None)]
+    claim = leases.resume(*leases.claim(living, [session.id]), living)
+    assert (claim.interrupted, claim.session.epoch, claim.session.crashes) == (True, 2, 1)
+
+
+def test_an_outage_that_silenced_everyone_takes_nobody_for_dead():
+    first, second = new_worker(), new_worker()
+    fall_silent(first), fall_silent(second)
+    assert leases.silent(first) == []
+
+
+def test_a_worker_that_renews_at_the_last_moment_keeps_its_lease():
+    late, other = new_worker(), new_worker()
+    new_claim(late)
+    fall_silent(late)
+    suspects = leases.silent(other)
+    leases.renew(late, False)
+    assert (suspects, leases.reap(suspects), len(leases.held(late))) == ([late], 0, 1)
+
+
+def test_the_fence_refuses_a_write_that_nothing_else_would_stop():
+    old, new = new_worker(), new_worker()
+    session = new_claim(old).session
+    fall_silent(old), reap_as(new)
+    for in_doubt in (False, True):
+        with pytest.raises(LeaseLost):
+            say(old, session, 2, in_doubt)  # nobody has written event 2
+    with pytest.raises(LeaseLost):
+        leases.claim(old, [session.id])
+    assert len(stored(session.id)) == 1
+
+
+def test_workers_that_race_claim_each_session_once(elsewhere):
+    old = new_worker()
+    sessions = sorted(new_claim(old).session.id for _ in range(20))
+    leases.retire(old)
+    races = [elsewhere(leases.claim, worker, sessions) for worker in [new_worker() for _ in range(4)]]
+    assert sorted(session.id for race in races for session in race.result()) == sessions
+    assert set(Session.objects.values_list("epoch", "crashes")) == {(2, 0)}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_write_lands_after_a_takeover_whenever_it_comes(elsewhere, seed):
+    chance = random.Random(seed)
+    for _ in range(5):
+        old, new, far_enough = new_worker(), new_worker(), threading.Event()
+        session, moment = new_claim(old).session, chance.randint(2, 8)
+
+        def write_on(old=old, session=session, moment=moment, far_enough=far_enough):
+            with pytest.raises(LeaseLost):
+                for number in range(2, 10**6):
+                    say(old, session, number)
+                    if number >= moment:
+                        far_enough.set()
+                        threading.Event().wait(0.001)
+
+        writing = elsewhere(write_on)
+        assert far_enough.wait(30)
+        leases.retire(old, crashed=True)
+        resumed = leases.resume(*leases.claim(new, [session.id]), new)
+        writing.result()
+        assert stored(session.id)[-1].id == resumed.progress.fold.last_id
+
+
+@row_locks
+def test_a_worker_frozen_in_a_commit_is_reaped_once_the_database_has_ended_it(elsewhere, settings):
+    settings.UNBROKEN |= {"LEASE_SECONDS": 2}
+    frozen, other = new_worker(), new_worker()
+    session, inside, thaw = new_claim(frozen).session, threading.Event(), threading.Event()
+
+    def freeze_in_commit():
+        with db.transaction():
+            leases.fence(frozen)
+            say(frozen, session, 2)
+            inside.set()
+            thaw.wait(60)
+
+    fall_silent(frozen)
+    stuck = elsewhere(freeze_in_commit)
+    assert inside.wait(30)
+    while not reap_as(other):
+        assert not stuck.done()
+    thaw.set()
+    assert outages.is_outage(stuck.exception())
+    assert (len(stored(session.id)), list(Worker.objects.values_list("id", flat=True))) == (1, [other])
+
+
+@row_locks
+def test_a_commit_in_doubt_waits_for_its_first_try(elsewhere):
+    worker = new_worker()
+    session = new_claim(worker).session
+    waiting = "SELECT count(*) FROM pg_locks WHERE pg_backend_pid() = ANY (pg_blocking_pids(pid))"
+    with db.transaction(), connection.cursor() as cursor:
+        say(worker, session, 2)
+        retry = elsewhere(say, worker, session, 2, True)
+        while cursor.execute(waiting).fetchone() == (0,):
+            assert not retry.done()
+    retry.result()
+    assert len(stored(session.id)) == 2
