@@ -5,6 +5,8 @@ from yarl import URL
 
 from ..conf import Model
 
+CONNECT_SECONDS = 15
+
 
 def base_url(model: Model) -> URL:
     try:

@@ -52,9 +52,9 @@ class Demo:
             answered = turn.steps[-1].calls[0]
             verdict = "ok" if answered.status == "ok" else "not ok"
             text = words["weather" if answered.name == "get_weather" else verdict]
-        elif "approve" in prompt:
+        elif "approve" in prompt or "批准" in prompt:
             text, call = words["asking"], ToolCall("send_report", json.dumps({"to": "team@example.com"}))
-        elif "long" in prompt:
+        elif "long" in prompt or "长文" in prompt:
             text = files(__package__).joinpath(f"demo_long.{language}.md").read_text("utf-8")
             seconds = SECONDS_WHEN_LONG
         else:

@@ -32,7 +32,8 @@ def new_call_id() -> str:
 
 
 def close_open_calls(log: Log) -> None:
-    for call in log.progress.fold.open_calls:
+    # The undecided first, or the log would pass through a state that reads as waiting for them.
+    for call in sorted(log.progress.fold.open_calls, key=lambda call: call.status == "running"):
         if call.status == "running":
             log.append(ToolResult(call.tool_call_id, "interrupted", UNKNOWN_OUTCOME))
         else:

@@ -28,7 +28,7 @@ class History:
         self._model = model
         self._call_ids: set[str] = set()
         self._earlier = deque(
-            (closed, _tokens(closed)) for turn in earlier if (closed := self._closed(turn)) is not None
+            (closed, _turn_tokens(closed)) for turn in earlier if (closed := self._closed(turn)) is not None
         )
         offered = [(tool.name, tool.description, tool.parameters) for tool in tools]
         self._tokens = _tokens((model.system_prompt, offered)) + sum(size for _, size in self._earlier)
@@ -36,7 +36,7 @@ class History:
     def ending_with(self, current: Turn) -> tuple[list[Turn], int]:
         """The turns to send, and an estimate of the request's tokens. The current turn is never left out."""
         current = self._sendable(current, set(self._call_ids))
-        needed = _tokens(current)
+        needed = _turn_tokens(current)
         if self._model.context_tokens:
             room = self._model.context_tokens - self._reserved_for_reply() - needed
             while self._earlier and self._tokens > room:
@@ -66,9 +66,10 @@ class History:
     def _sendable(self, turn: Turn, call_ids: set[str]) -> Turn:
         # Reasoning, signatures and call ids mean something only to the model that made them.
         own = turn.model == self._model.name
+        used_tools = bool(turn.steps and turn.steps[0].calls)  # no server reads other turns' reasoning
         steps = [
             Step(
-                step.reasoning if own and step.extra else "",
+                step.reasoning if own and used_tools else "",
                 step.text if step.text.strip() else "",
                 [_sendable_call(call, own, call_ids) for call in step.calls],
                 step.extra if own else None,
@@ -88,6 +89,15 @@ def _sendable_call(call: Call, own: bool, taken: set[str]) -> Call:
     return Call(
         call_id, portable_name(call.name), arguments, call.status, output, extra=call.extra if own else None
     )
+
+
+def _turn_tokens(turn: Turn) -> int:
+    # Without the extras: a signature is long, and is not read as text.
+    steps = [
+        (step.reasoning, step.text, [(call.id, call.name, call.input, call.output) for call in step.calls])
+        for step in turn.steps
+    ]
+    return _tokens((turn.prompt, steps))
 
 
 def _tokens(value: object) -> int:

@@ -35,12 +35,12 @@ class Reply(msgspec.Struct):
 async def say(log: Log, delta: Delta) -> None:
     """Record a delta, within the answer's size and the writer's buffer."""
     log.say(delta)
-    _check_size(log.text_bytes)
+    check_size(log.text_bytes)
     if log.full:
         await log.committed()
 
 
-def _check_size(answer_bytes: int) -> None:
+def check_size(answer_bytes: int) -> None:
     if answer_bytes > (limit := config().max_answer_bytes):
         raise ProviderError(f"The answer grew past the limit of {limit:,} bytes.", "answer_too_long")
 
@@ -111,7 +111,7 @@ class ModelStep:
                     else:
                         self._began = True
                         self._unshown_bytes += output.size
-                        _check_size(self._log.text_bytes + self._unshown_bytes)
+                        check_size(self._log.text_bytes + self._unshown_bytes)
                     stall.touch()
         finally:
             stall.cancel()

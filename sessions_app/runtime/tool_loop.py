@@ -1,8 +1,11 @@
 """The work of an answer: ask the model, record what it says, run its tools, and repeat."""
 
 import asyncio
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
+
+from django.core.exceptions import ImproperlyConfigured
 
 from ..conf import Model, config
 from ..protocol.events import Done, HistoryTrimmed, Note, Usage
@@ -13,11 +16,13 @@ from ..providers.base import ModelRequest, ProviderError
 from ..store import db
 from ..store.log import history
 from ..store.writer import Log
-from ..tools import Toolboxes
+from ..tools import Tool, Toolboxes
 from .calls import Calls
 from .history import History
 from .lease import Lease
 from .step import ModelStep, Reply
+
+logger = logging.getLogger(__name__)
 
 ENDED_EMPTY = ("The model ended without any text.", "empty_answer")
 WHY_EMPTY = {
@@ -55,7 +60,7 @@ class ToolLoop:
     async def run(self, model: Model, taken_over: bool) -> Done | None:
         """Return the answer's ending, or None if it has to wait for approvals."""
         log, services, session = self._log, self._services, self._log.session
-        tools = await services.toolboxes.for_model(model, guest=session.owner_id is None)
+        tools = await self._tools(model)
         calls = Calls(log, tools, services.lease, self._decided)
         if taken_over:
             calls.interrupt_unrepeatable()
@@ -85,6 +90,14 @@ class ToolLoop:
                 )
             calls.begin(reply, self._step.usage)
             self._step = None
+
+    async def _tools(self, model: Model) -> Mapping[str, Tool]:
+        try:
+            return await self._services.toolboxes.for_model(model, guest=self._log.session.owner_id is None)
+        except ImproperlyConfigured as error:
+            logger.error("%s", error)
+            message = f"The tools of the model {model.name} cannot be loaded. `manage.py check` says why."
+            raise ProviderError(message, "model_setup") from None
 
     def _done(self, reply: Reply) -> Done:
         if not self._log.settled().fold.answer.text.strip():

@@ -19,6 +19,10 @@ class ToolError(Exception):
     """Raise it in a tool to tell the model, and the user, what went wrong."""
 
 
+class OutcomeUnknown(ToolError):
+    """The call ends as `interrupted`: it may or may not have taken effect."""
+
+
 @dataclass(frozen=True)
 class ToolContext:
     """Who is calling. The model does not see it."""

@@ -11,7 +11,7 @@ from django.http import Http404
 from ..conf import config
 from ..protocol.events import ToolStatus
 from ..protocol.text import clean
-from .definition import ToolError
+from .definition import OutcomeUnknown, ToolError
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ def succeeded(result: Any) -> Outcome:
 def failed(name: str, error: BaseException) -> Outcome:
     kind = type(error).__name__
     if isinstance(error, ToolError):
-        return Outcome("error", bounded(str(error)))
+        return Outcome("interrupted" if isinstance(error, OutcomeUnknown) else "error", bounded(str(error)))
     if type(error) in TOLD_BUILT_INS or isinstance(error, TOLD_DJANGO_ERRORS):
         logger.info("The tool %s raised %s.", name, kind)
         return Outcome("error", bounded(f"{kind}: {error}"))

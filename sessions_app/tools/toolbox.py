@@ -2,12 +2,17 @@
 
 import asyncio
 from importlib import import_module
+from importlib.util import find_spec
 from inspect import getattr_static
+from typing import TYPE_CHECKING
 
 from django.core.exceptions import ImproperlyConfigured
 
-from ..conf import DEMO, Model, config
+from ..conf import DEMO, McpServer, Model, config
 from .definition import MARK, Tool
+
+if TYPE_CHECKING:
+    from .mcp import McpTools
 
 Toolbox = dict[str, Tool]
 
@@ -15,6 +20,25 @@ Toolbox = dict[str, Tool]
 def check_tools(model: Model) -> None:
     """Raise `ImproperlyConfigured`, with what to fix, unless the model's tools can be offered."""
     _functions(model)
+    _mcp_servers(model)
+
+
+def _mcp_servers(model: Model) -> dict[str, McpServer]:
+    known = config().mcp_servers
+    names = [] if model.provider == DEMO else known if model.mcp_servers is None else model.mcp_servers
+    for name in names:
+        if name not in known:
+            raise ImproperlyConfigured(f"The model {model.name} names {name}, which is not in MCP_SERVERS.")
+        server = known[name]
+        if bool(server.command) == bool(server.url):
+            raise ImproperlyConfigured(f"The MCP server {name} needs either a COMMAND or a URL.")
+        if server.url and not server.url.startswith(("http://", "https://")):
+            raise ImproperlyConfigured(
+                f"The URL of the MCP server {name} must start with http:// or https://."
+            )
+        if not find_spec("mcp"):
+            raise ImproperlyConfigured("MCP_SERVERS needs an extra: pip install 'django-unbroken[mcp]'.")
+    return {name: known[name] for name in names}
 
 
 def _functions(model: Model) -> Toolbox:
@@ -48,13 +72,34 @@ class Toolboxes:
     """One a worker."""
 
     def __init__(self) -> None:
-        self._functions: dict[str, Toolbox] = {}
+        self._sources: dict[str, tuple[Toolbox, dict[str, McpServer]]] = {}
+        self._connected: dict[str, McpTools] = {}
 
     async def for_model(self, model: Model, guest: bool) -> Toolbox:
-        if model.name not in self._functions:
-            self._functions[model.name] = await asyncio.to_thread(_functions, model)
-        toolbox = self._functions[model.name]
+        if model.name not in self._sources:
+            self._sources[model.name] = await asyncio.to_thread(_load, model)
+        toolbox, servers = self._sources[model.name]
+        if offered := [
+            self._mcp(name, server) for name, server in servers.items() if server.guests or not guest
+        ]:
+            lists = await asyncio.gather(*(source.tools() for source in offered))
+            # A server cannot take the name of one of the site's own tools.
+            toolbox = {tool.name: tool for tools in lists for tool in tools} | toolbox
         return {name: tool for name, tool in toolbox.items() if tool.guests} if guest else toolbox
 
+    def _mcp(self, name: str, server: McpServer) -> "McpTools":
+        from .mcp import McpTools
+
+        if name not in self._connected:
+            self._connected[name] = McpTools(name, server)
+        return self._connected[name]
+
     async def close(self) -> None:
-        pass
+        await asyncio.gather(*(source.close() for source in self._connected.values()))
+
+
+def _load(model: Model) -> tuple[Toolbox, dict[str, McpServer]]:
+    """On a thread: an import can be slow, or use the ORM."""
+    if servers := _mcp_servers(model):
+        import_module(".mcp", __package__)
+    return _functions(model), servers

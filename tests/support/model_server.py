@@ -3,9 +3,11 @@
 A script is a list. A string is a chunk of text, a dict a whole chunk, bytes are sent as they are,
 a number is a pause in seconds, a `threading.Event` holds the reply until it is set, and `Status`
 (first) refuses the request. Scripts are found by the prompt, so tests can share one server.
+On any other path it plays the script without judging the request, to stand in for other APIs.
 """
 
 import json
+import re
 import select
 import threading
 import time
@@ -51,16 +53,20 @@ def history_fault(messages):
     for message in messages:
         role = message["role"]
         if role == "tool":
+            if not message["content"]:
+                return "an empty tool result"
             if message["tool_call_id"] not in open_calls:
                 return "a tool result without its call"
             open_calls.remove(message["tool_call_id"])
         elif open_calls:
             return "a tool call without its result"
-        elif role == before:
-            return f"two {role} messages in a row"
-        elif not message.get("content") and not message.get("tool_calls"):
+        elif role == before or (before, role) == ("tool", "user"):
+            return f"a {role} message after a {before} message"
+        elif not (message.get("content") or "").strip() and not message.get("tool_calls"):
             return f"an empty {role} message"
         for each in message.get("tool_calls", []):
+            if not re.fullmatch(r"[\w-]{1,64}", each["function"]["name"], re.ASCII) or not each["id"]:
+                return "a call without a valid name or id"
             if each["id"] in seen:
                 return "a call id used twice"
             try:
@@ -94,21 +100,28 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         request = Request(self.path, dict(self.headers), body)
-        asked = next(
-            message["content"] for message in reversed(body["messages"]) if message["role"] == "user"
-        )
-        prompt = asked[-len(f"prompt {uuid.uuid4()}") :]
-        prompt = prompt if prompt in self.server.scripts else asked
+        prompt = self._prompt(body)
         earlier = self.server.requests.setdefault(prompt, [])
         replies = self.server.scripts.get(prompt, [["Hello.", STOP, DONE]])
         script = replies[min(len(earlier), len(replies) - 1)]
         earlier.append(request)
-        if fault := history_fault(body["messages"]):
+        if self._is_chat and (fault := history_fault(body["messages"])):
             script = [Status(400, {"error": {"message": fault}})]
         try:
             self._play(script)
         except OSError:
             request.hung_up.set()
+
+    @property
+    def _is_chat(self):
+        return "/chat/completions" in self.path
+
+    def _prompt(self, body):
+        if not self._is_chat:
+            return re.findall(r"prompt [-0-9a-f]{36}", json.dumps(body))[-1]
+        asked = next(each["content"] for each in reversed(body["messages"]) if each["role"] == "user")
+        prompt = asked[-len(f"prompt {uuid.uuid4()}") :]
+        return prompt if prompt in self.server.scripts else asked
 
     def _play(self, script):
         began = False

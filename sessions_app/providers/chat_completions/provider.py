@@ -17,10 +17,9 @@ from ...conf import Model
 from .. import address, failures
 from ..base import ModelRequest, Output, ProviderError
 from .reader import Reader
-from .request import body_of, fixed_fields
+from .request import Bodies
 
 PATH = "/chat/completions"
-CONNECT_SECONDS = 15
 ERROR_BYTES = 2**16
 ERROR_SECONDS = 5
 BURST_BYTES = 2**14  # after a read this large more is waiting, and a pause would only slow it
@@ -33,7 +32,7 @@ BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 class ChatCompletions:
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._fields = fixed_fields(model)
+        self._bodies = Bodies(model)
         base = address.base_url(model)
         self._url = base.with_path(base.path.rstrip("/").removesuffix(PATH) + PATH).with_query(base.query)
         self._headers = CIMultiDict({"Content-Type": "application/json", "Accept-Encoding": "identity"})
@@ -51,7 +50,7 @@ class ChatCompletions:
         secure = self._url.scheme == "https" or (self._proxy and self._proxy.scheme == "https")
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=_tls_context() if secure else True),
-            timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=address.CONNECT_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
 
@@ -92,7 +91,7 @@ class ChatCompletions:
             response.close()
 
     async def _send(self, request: ModelRequest) -> aiohttp.ClientResponse:
-        body = body_of(self._model, self._fields, request)
+        body = self._bodies.of(request)
         try:
             # No redirects: they would take the key, and the conversation, to another address.
             return await self._client.post(
@@ -108,9 +107,7 @@ class ChatCompletions:
                 while len(body) < ERROR_BYTES and (data := await response.content.readany()):
                     body += data
         error = failures.refusal(self._model, response.status, body, response.headers)
-        if error.code == "model_refused" and b"stream_options" in body:
-            # Some servers refuse the request for usage. It is then estimated, unless they send it unasked.
-            self._fields.pop("stream_options", None)
+        if error.code == "model_refused" and self._bodies.adapt_to(body):
             error.retryable, error.retry_after = True, 0
         return error
 

@@ -1,5 +1,6 @@
 """From turns and tools to a request's body."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,23 +16,39 @@ OWN_FIELDS = ("model", "messages", "stream", "tools", "n")
 ONLY_WITH_TOOLS = ("tool_choice", "parallel_tool_calls")
 
 
-def fixed_fields(model: Model) -> dict[str, Any]:
-    """What each request of this model has. A parameter set to None is left out."""
-    if taken := [name for name in OWN_FIELDS if name in model.params]:
-        raise ImproperlyConfigured(f"The PARAMS of the model {model.name} cannot set {', '.join(taken)}.")
-    fields = {"model": model.model, "stream": True, "stream_options": {"include_usage": True}} | model.params
-    return {name: value for name, value in fields.items() if value is not None}
+class Bodies:
+    def __init__(self, model: Model) -> None:
+        if taken := [name for name in OWN_FIELDS if name in model.params]:
+            raise ImproperlyConfigured(f"The PARAMS of the model {model.name} cannot set {', '.join(taken)}.")
+        usual = {"model": model.model, "stream": True, "stream_options": {"include_usage": True}}
+        self._fields = {name: value for name, value in (usual | model.params).items() if value is not None}
+        self._system = [{"role": "system", "content": model.system_prompt}] if model.system_prompt else []
+        self._demands_reasoning = False
 
+    def of(self, request: ModelRequest) -> bytes:
+        messages = [message for turn in request.turns for message in _messages(turn)]
+        # DeepSeek wants the field in each of its messages, even those for which there is no reasoning.
+        if self._demands_reasoning or any("reasoning_content" in message for message in messages):
+            for message in messages:
+                if message["role"] == "assistant":
+                    message.setdefault("reasoning_content", "")
+        if request.tools:
+            fields = self._fields | {"tools": [_offer(tool) for tool in request.tools]}
+        else:
+            fields = {name: value for name, value in self._fields.items() if name not in ONLY_WITH_TOOLS}
+        return msgspec.json.encode(fields | {"messages": self._system + messages})
 
-def body_of(model: Model, fixed: dict[str, Any], request: ModelRequest) -> bytes:
-    messages = [{"role": "system", "content": model.system_prompt}] if model.system_prompt else []
-    for turn in request.turns:
-        messages += _messages(turn)
-    if request.tools:
-        fields = fixed | {"tools": [_offer(tool) for tool in request.tools]}
-    else:
-        fields = {name: value for name, value in fixed.items() if name not in ONLY_WITH_TOOLS}
-    return msgspec.json.encode(fields | {"messages": messages})
+    def adapt_to(self, refusal: bytes) -> bool:
+        """Whether the server has refused something that later bodies will do differently."""
+        if b"stream_options" in refusal:
+            self._fields.pop("stream_options", None)
+        elif re.search(
+            rb"reasoning_content.{0,60}(passed back|missing)|[Mm]issing .?reasoning_content", refusal
+        ):
+            self._demands_reasoning = True
+        else:
+            return False
+        return True
 
 
 def _offer(tool: Tool) -> dict[str, Any]:

@@ -1,0 +1,76 @@
+"""From turns to pydantic-ai's messages, and what of its reply is kept to be sent back."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic_ai import messages
+from pydantic_core import to_json, to_jsonable_python
+
+from ...protocol.transcript import Call, Step, Turn
+from ..base import ToolCall
+
+PARTS: dict[str, Any] = {"text": messages.TextPart, "thinking": messages.ThinkingPart}
+MARKS = ("id", "signature", "provider_name", "provider_details")
+
+
+def messages_of(system_prompt: str, turns: list[Turn]) -> Iterator[messages.ModelMessage]:
+    opening = [messages.SystemPromptPart(system_prompt)] if system_prompt else []
+    for turn in turns:
+        yield messages.ModelRequest([*opening, messages.UserPromptPart(turn.prompt)])
+        opening = []
+        for step in turn.steps:
+            yield _response(step)
+            if step.calls:
+                yield messages.ModelRequest([_result(call) for call in step.calls])
+
+
+def _response(step: Step) -> messages.ModelResponse:
+    calls = [
+        messages.ToolCallPart(call.name, call.input, call.id, **_known_marks(call.extra))
+        for call in step.calls
+    ]
+    match step.extra:
+        case {"parts": list(kept), "provider": provider, "model": model}:
+            in_order = iter(calls)
+            parts = [
+                PARTS[part["kind"]](part["content"], **_known_marks(part)) if part else next(in_order)
+                for part in kept
+            ]
+            return messages.ModelResponse(parts, provider_name=provider, model_name=model)
+    return messages.ModelResponse([messages.TextPart(step.text), *calls] if step.text else calls)
+
+
+def _result(call: Call) -> messages.ToolReturnPart:
+    outcome: Any = "success" if call.status == "ok" else "failed"
+    return messages.ToolReturnPart(call.name, call.output, call.id, outcome=outcome)
+
+
+def calls_in(response: messages.ModelResponse) -> Iterator[ToolCall]:
+    for part in response.parts:
+        if isinstance(part, messages.ToolCallPart):
+            arguments = to_json(part.args).decode() if isinstance(part.args, dict) else part.args or ""
+            yield ToolCall(part.tool_name, arguments, part.tool_call_id, _marks(part) or None)
+
+
+def kept_of(response: messages.ModelResponse) -> dict[str, Any] | None:
+    """The reply's parts in order, with None for each call, if the API marked or signed any."""
+    parts = [
+        {"kind": part.part_kind, "content": part.content, **_marks(part)}
+        if isinstance(part, messages.TextPart | messages.ThinkingPart)
+        else None
+        for part in response.parts
+        if part.part_kind in (*PARTS, "tool-call")
+    ]
+    if not any(part.keys() & MARKS for part in parts if part):
+        return None
+    return {"parts": parts, "provider": response.provider_name, "model": response.model_name}
+
+
+def _marks(part: object) -> dict[str, Any]:
+    marks = {name: value for name in MARKS if (value := getattr(part, name, None))}
+    plain: dict[str, Any] = to_jsonable_python(marks, bytes_mode="base64", fallback=str)
+    return plain
+
+
+def _known_marks(kept: Any) -> dict[str, Any]:
+    return {name: kept[name] for name in MARKS if name in kept} if isinstance(kept, dict) else {}

@@ -1,0 +1,55 @@
+import pytest
+
+from tests.support.client import types
+from tests.support.waiting import wait_for
+
+from .support import FINE, results
+
+WEATHER = ["start", "text_delta", "tool_start", "tool_result", "text_delta", "done"]
+PROMPTS = ("hello", "你好", "Please FAIL", "请失败", "approve it", "请批准", "a long one", "写一篇长文")
+
+
+@pytest.fixture(scope="module")
+def sessions(server):
+    """All started at once, as each takes seconds."""
+    return {prompt: server.client().create(prompt, model="demo") for prompt in PROMPTS}
+
+
+def in_its_language(prompt, text):
+    return prompt.isascii() != any("一" <= character <= "鿿" for character in text)
+
+
+@pytest.mark.parametrize("prompt", PROMPTS[:2])
+def test_any_prompt_gets_the_weather(alice, sessions, prompt):
+    assert types(alice.finish(sessions[prompt])) == WEATHER
+    answer = alice.snapshot(sessions[prompt])
+    assert (answer["parts"][1]["name"], results(answer)[0][0]) == ("get_weather", "ok")
+    assert in_its_language(prompt, answer["text"])
+
+
+@pytest.mark.parametrize("prompt", PROMPTS[2:4])
+def test_fail_gives_text_and_an_error(alice, sessions, prompt):
+    events = alice.finish(sessions[prompt])
+    assert types(events) == ["start", "text_delta", "error"]
+    assert in_its_language(prompt, events[-1]["message"])
+
+
+@pytest.mark.parametrize("prompt", PROMPTS[4:6])
+def test_approve_asks_for_approval(alice, sessions, prompt):
+    alice.until(sessions[prompt], "tool_approval")
+    answer = alice.snapshot(sessions[prompt])
+    assert answer["phase"] == "waiting"
+    assert in_its_language(prompt, answer["text"])
+
+
+@pytest.mark.parametrize("prompt", PROMPTS[6:])
+def test_long_streams_markdown(alice, sessions, prompt):
+    wait_for(lambda: len(alice.snapshot(sessions[prompt])["text"]) > 60)
+    alice.cancel(sessions[prompt])
+    text = alice.answer(sessions[prompt])["text"]
+    assert "#" in text
+    assert in_its_language(prompt, text[:60])
+
+
+def test_its_tools_are_offered_to_no_other_model(ask):
+    assert "get_weather" not in str(ask(FINE)[1][0].body["tools"])
