@@ -4,7 +4,6 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from ..conf import config
 from ..protocol.events import Delta, Done, Error, Note, ToolResult, ToolStart, Usage
 from ..protocol.fold import ToolPart
 from ..protocol.text import byte_length, clean_json
@@ -15,7 +14,7 @@ from ..tools.definition import ToolError
 from ..tools.outcome import bounded
 from .calls import new_call_id
 from .lease import Lease
-from .step import say
+from .step import check_size, say
 
 MOST_CALLS = 1000
 MOST_TOKENS = 10**12
@@ -148,8 +147,7 @@ class Recorder:
 
     def _count(self, text: str) -> None:
         self._bytes += byte_length(text)
-        if self._bytes > (limit := config().max_answer_bytes):
-            raise ProviderError(f"The answer grew past the limit of {limit:,} bytes.", "answer_too_long")
+        check_size(self._bytes)
 
 
 def _arguments(call: ToolStart) -> dict[str, Any]:

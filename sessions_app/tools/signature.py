@@ -43,7 +43,8 @@ class Signature:
         return {name: getattr(checked, field) for field, name in self._names.items()}
 
     def _fields(self, function: Callable[..., Any]) -> dict[str, Any]:
-        hints, fields = get_type_hints(function, include_extras=True), {}
+        hints = get_type_hints(function, include_extras=True)
+        fields: dict[str, Any] = {}
         for name, parameter in inspect.signature(function).parameters.items():
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise TypeError(f"{parameter} cannot be passed by its name.")

@@ -22,7 +22,7 @@ def usage(sent, written, **more):
     return {"choices": [], "usage": {"prompt_tokens": sent, "completion_tokens": written, **more}}
 
 
-def goes_on(client, model, session, **fields):
+def goes_on(client, model, session, /, **fields):
     """Check that the strict server accepts the next message, and return the messages that it got."""
     prompt = model.script(FINE)
     answer = client.answer(client.follow_up(session, prompt, **fields))

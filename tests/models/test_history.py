@@ -12,7 +12,7 @@ TOO_LONG = [Status(400, {"error": {"code": "context_length_exceeded", "message":
 
 @pytest.fixture
 def turn(alice, model):
-    """Runs a turn whose answer is `text`, after the session `after`; returns it and the answers it was told."""
+    """Runs a turn that answers `text`; returns its session, and the answers that the model was told."""
 
     def turn(text, after=None, **fields):
         prompt = model.script([text, STOP, DONE])

@@ -32,7 +32,7 @@ def test_the_schema_and_checks_come_from_the_hints():
         items: list[Item],
         json: Annotated[int, pydantic.Field(gt=0, description="How many.")],
         title: Literal["a", "b"] = "a",
-        _note: "str" = pydantic.Field("none", max_length=4),
+        _note: "str" = pydantic.Field("none", max_length=4),  # noqa: B008
     ):
         """Place an order.
 

@@ -131,7 +131,7 @@ class _Handler(BaseHTTPRequestHandler):
             elif isinstance(item, int | float):
                 time.sleep(item)
             elif isinstance(item, Status):
-                self._begin(item.code, {"Content-Type": "application/json", **item.headers})
+                began = self._begin(item.code, {"Content-Type": "application/json", **item.headers})
                 self.wfile.write(
                     (item.body if isinstance(item.body, str) else json.dumps(item.body)).encode()
                 )

@@ -44,6 +44,8 @@ class Counts(msgspec.Struct, gc=False):
 class Chunk(msgspec.Struct, gc=False):
     choices: list[Choice] | None = None
     usage: Counts | None = None
+    object: Any = None
+    message: Any = None  # where `object` is "error"
     error: Any = None
 
 

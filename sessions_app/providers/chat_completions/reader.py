@@ -161,6 +161,8 @@ class Reader:
                     self._work(sum(map(self._calls.add, message.tool_calls)))
                 if message.extra_content:
                     self._hand_back("extra_content", message.extra_content)
+        elif chunk.object == "error":
+            error = error or {"message": chunk.message}
         if chunk.usage:
             self._take_usage(chunk.usage)
         if error:

@@ -79,7 +79,12 @@ class PydanticAI:
             case exceptions.ModelConnectionError():
                 return failures.unreachable(model, error)
             case exceptions.ModelAPIError():
-                return failures.refusal(model, 200, error.body or error.message)
+                # A redirect comes with its status only on the SDK's own exception.
+                status = getattr(error.__cause__, "status_code", None) or getattr(
+                    error.__cause__, "code", None
+                )
+                status = status if isinstance(status, int) else 200
+                return failures.refusal(model, status, error.body or error.message)
             case exceptions.ContentFilterError():
                 return failures.refusal(model, 200, "content filter")
             case exceptions.UserError():

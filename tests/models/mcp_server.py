@@ -1,0 +1,55 @@
+"""A real MCP server: on stdio, or over HTTP if it is given a port."""
+
+import asyncio
+import os
+import sys
+from pathlib import Path
+
+from mcp.server import MCPServer
+from mcp.server.mcpserver import Context, Image
+from mcp.server.mcpserver.exceptions import ToolError
+
+server = MCPServer("shop")
+
+
+@server.tool(name="stock.count")
+def count(sku: str) -> str:
+    """Count what is in stock."""
+    return f"3 of {sku}"
+
+
+@server.tool()
+def refuse() -> str:
+    raise ToolError("The shop is closed.")
+
+
+@server.tool()
+def photo() -> Image:
+    return Image(data=b"pixels", format="png")
+
+
+@server.tool()
+def about(context: Context) -> dict:
+    return {"pid": os.getpid(), "variables": list(os.environ), "headers": dict(context.headers or {})}
+
+
+@server.tool()
+def crash() -> str:
+    os._exit(1)
+
+
+@server.tool()
+async def wait(path: str) -> str:
+    Path(path).write_text("x")
+    try:
+        await asyncio.sleep(60)
+    finally:
+        Path(path).with_suffix(".stopped").touch()
+    return "waited"
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[1]))
+    else:
+        server.run()
