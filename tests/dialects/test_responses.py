@@ -6,6 +6,7 @@ import pytest
 from tests.dialects import scripts
 from tests.dialects.clients import examples
 from tests.dialects.scripts import held, history, says
+from tests.support.model_server import call
 from tests.support.seed import token_of
 from tests.support.waiting import wait_for
 
@@ -122,6 +123,14 @@ def test_cancel_reaches_the_model_and_every_reader(responses, model):
         assert (last.type, last.response.status) == ("response.incomplete", "cancelled")
     assert responses.cancel(response_id).output_text == "One "
     wait_for(model.requests[prompt][0].hung_up.is_set)
+
+
+def test_cancelling_beside_an_undecided_call_is_no_request_for_approval(responses, model):
+    prompt = model.script(scripts.calls(call("linger"), call("refund", {"order": 1}, "b", 1)))
+    response_id = responses.create(input=prompt, background=True).id
+    wait_for(lambda: responses.retrieve(response_id).output)
+    responses.cancel(response_id)
+    assert list(responses.retrieve(response_id, stream=True))[-1].response.status == "cancelled"
 
 
 def test_follow_ups_branch_from_the_previous_response(responses, model):
