@@ -1,8 +1,6 @@
 """Sign-in links: one use, ten minutes."""
 
 import hashlib
-import logging
-import re
 import secrets
 from datetime import timedelta
 
@@ -13,7 +11,6 @@ from django.utils import timezone
 from .models import SignInLink
 
 LIFETIME = timedelta(minutes=10)
-_SECRET = re.compile(r"(?<=/accounts/link/)\S+")
 
 
 def _digest(secret: str) -> str:
@@ -34,8 +31,3 @@ def use(secret: str) -> User | None:
     link = good.select_related("user").first()
     # Of two that race, only one deletes the row.
     return link.user if link and good.delete()[0] and link.user.is_active else None
-
-
-def hide_secrets(record: logging.LogRecord) -> bool:
-    record.msg, record.args = _SECRET.sub("…", record.getMessage()), ()
-    return True

@@ -25,7 +25,7 @@ def with_policy(page: throttle.View) -> throttle.View:
     return view
 
 
-@csrf_exempt  # it takes no writes, and a CSRF failure would log its path
+@csrf_exempt  # it takes no writes
 @never_cache
 @require_safe
 def sign_in_by_link(request: HttpRequest, secret: str) -> HttpResponse:
