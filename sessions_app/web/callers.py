@@ -39,9 +39,9 @@ def bearer_token(request: HttpRequest) -> str | None:
 
 
 def listed_origin(request: HttpRequest) -> str | None:
-    """The request's origin if `CORS_ORIGINS` has it, even as copied from an address bar."""
+    """The request's origin if `CORS_ORIGINS` has it."""
     origin: str | None = request.META.get("HTTP_ORIGIN")
-    return origin if any(origin == each.rstrip("/").lower() for each in config().cors_origins) else None
+    return origin if origin in config().cors_origins else None
 
 
 async def identify(request: HttpRequest) -> Caller:

@@ -25,9 +25,7 @@ def origin(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(build_site, model, origin):
-    site = build_site(
-        **model.settings, **NO_LIMITS, GUESTS="on", CORS_ORIGINS=[f"{origin}/"], LEASE_SECONDS=3
-    )
+    site = build_site(**model.settings, **NO_LIMITS, GUESTS="on", CORS_ORIGINS=[origin], LEASE_SECONDS=3)
     yield site.serve()
     site.close()
 
