@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import AsyncGenerator, Iterable
 from datetime import datetime, timedelta
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from uuid import UUID
 
 from django.db.models import Count, Q
@@ -130,12 +130,14 @@ _watcher_of = cache(Watcher)
 
 
 async def _frames(owner_id: OwnerId, channels: set[str]) -> AsyncGenerator[bytes]:
-    listener: Any = Listener()
+    listener = Listener()
     listener.channels = channels
     # The empty request keeps django-eventstream from reading the query string or any storage.
+    request = EventRequest()
+    request.is_next = False
     async with (
         _watcher_of(worker.current()).watching(owner_id),
-        contextlib.aclosing(stream(EventRequest(), listener)) as frames,
+        contextlib.aclosing(stream(request, listener)) as frames,
     ):
         async for frame in frames:
             yield frame.encode()

@@ -4,8 +4,11 @@ import re
 
 from playwright.sync_api import expect
 
+from tests.support.waiting import wait_for
+
 expect.set_options(timeout=30_000)
 
+API_KEY = "sk-a-key-for-the-scripted-model"
 PHASE_RECORDER = """
 window.phases = [];
 new MutationObserver((changes) => changes.forEach(({ target }) => {
@@ -69,7 +72,6 @@ class Chat:
 
     def holds(self, ending):
         """How many requests to such a path are open."""
-        self.page.evaluate("0")  # lets Playwright deliver its events
         return sum(request.url.split("?")[0].endswith(ending) for request in self.open_requests)
 
     def choose(self, title, option):
@@ -77,3 +79,12 @@ class Chat:
         row.hover()
         row.get_by_role("button").click()
         self.page.locator("#ub-options").get_by_text(option).click()
+
+
+def conversation_url(client, session):
+    return f"/c/{client.snapshot(session)['conversationId']}"
+
+
+def until(chat, condition):
+    """Wait for a condition while Playwright goes on delivering events."""
+    return wait_for(lambda: chat.page.evaluate("0") or condition())

@@ -29,7 +29,7 @@ class Turn(NamedTuple):
 
     @property
     def snapshot(self) -> Context | None:
-        return self.session and shell_snapshot(self.session)
+        return shell_snapshot(self.session) if self.session else None
 
     @property
     def place(self) -> Context:

@@ -1,0 +1,29 @@
+"""Settings and URLs of the bundled project, with one page that stands for a host's own."""
+
+from django.http import HttpResponse
+from django.template import RequestContext, Template
+from django.urls import include, path
+
+from config.settings import *  # noqa: F403
+
+ROOT_URLCONF = __name__
+
+PAGE = """{% load unbroken %}<!doctype html><html lang="en"><title>Shop</title>
+<style>p, button { color: rgb(200, 0, 0); font-size: 30px }</style>
+<script>window.htmx = "the host's own"</script>
+<p id="own">Orders</p><button id="own-button" hx-get="/healthz">Track</button><table><tr><td>1</table>
+{% for id in answers %}{% unbroken_answer id %}{% endfor %}
+{% if with_chat %}{% unbroken_chat %}{% endif %}
+"""
+
+
+def host_page(request):
+    shown = {"answers": request.GET.getlist("answer"), "with_chat": "chat" in request.GET}
+    return HttpResponse(Template(PAGE).render(RequestContext(request, shown)))
+
+
+def __getattr__(name):
+    # On demand, because the project's URLs cannot be imported while its settings are.
+    if name != "urlpatterns":
+        raise AttributeError(name)
+    return [path("host", host_page), path("", include("config.urls"))]
