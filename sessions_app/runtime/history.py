@@ -17,6 +17,7 @@ from ..tools.outcome import clipped
 
 NO_ANSWER = "(This answer was interrupted.)"
 NO_OUTPUT = "(No output.)"
+FILTERED_OUTPUT = "(The call has ended. Its output is left out.)"
 REFUSED_OUTPUT_BYTES = 1000
 OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens")
 MOST_RESERVED_TOKENS = 8192
@@ -58,7 +59,8 @@ class History:
             return None
         if refused:
             for call in (call for step in turn.steps for call in step.calls):
-                call.output = clipped(call.output, REFUSED_OUTPUT_BYTES)
+                filtered = turn.error_code == "content_filter"
+                call.output = FILTERED_OUTPUT if filtered else clipped(call.output, REFUSED_OUTPUT_BYTES)
         if not turn.steps or turn.steps[-1].calls:
             turn.steps.append(Step(text=NO_ANSWER))
         return turn

@@ -14,6 +14,7 @@ from ..protocol.text import estimate_tokens
 from ..providers.base import Finish, ModelRequest, Provider, ProviderError, ToolCall
 from ..providers.failures import check_call_count, cut_off
 from ..store.writer import Log
+from ..tools.arguments import nested_too_deeply
 from .lease import Lease
 from .timing import IdleTimer
 
@@ -118,4 +119,8 @@ class ModelStep:
         if not finish:
             raise cut_off()
         self._whole = True
+        if any(nested_too_deeply(each.extra) for each in calls) or nested_too_deeply(finish.extra):
+            raise ProviderError(
+                "The model's reply holds data that is nested too deeply to store.", "model_protocol"
+            )
         return Reply(calls, finish)

@@ -30,7 +30,7 @@ def parse_arguments(text: str) -> dict[str, Any]:
         return {}
     if not isinstance(parsed, dict):
         raise ToolError("Not run: the arguments must be one JSON object. Call it again.")
-    if _nested_deeper(parsed, MOST_DEPTH):
+    if nested_too_deeply(parsed):
         raise too_deep
     cleaned: dict[str, Any] = clean_json(parsed)
     return cleaned
@@ -48,8 +48,8 @@ def _finite(text: str) -> float:
     return number
 
 
-def _nested_deeper(value: Any, levels: int) -> bool:
+def nested_too_deeply(value: Any, levels: int = MOST_DEPTH) -> bool:
     if not isinstance(value, dict | list):
         return False
     items = value.values() if isinstance(value, dict) else value
-    return levels == 0 or any(_nested_deeper(item, levels - 1) for item in items)
+    return levels == 0 or any(nested_too_deeply(item, levels - 1) for item in items)

@@ -16,7 +16,6 @@ def _events(*events):
 
 class Anthropic:
     model = "anthropic:claude-sonnet-4-5"
-    key_header = "x-api-key"
 
     @staticmethod
     def _reply(reason, *blocks):
@@ -58,7 +57,6 @@ class Anthropic:
 
 class Gemini:
     model = "google:gemini-2.5-flash"
-    key_header = "x-goog-api-key"
 
     @staticmethod
     def _reply(*parts):
@@ -77,7 +75,6 @@ class Gemini:
 
 class Responses:
     model = "openai:gpt-5"
-    key_header = "authorization"
 
     @staticmethod
     def _reply(*events):
@@ -128,7 +125,6 @@ class Responses:
 
 class Bedrock:
     model = "bedrock:us.anthropic.claude-sonnet-4-5-20250929-v1:0"
-    key_header = "authorization"
 
     @staticmethod
     def _frame(kind, payload):

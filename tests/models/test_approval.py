@@ -17,9 +17,7 @@ def test_an_approval_survives_a_crash_and_runs_once_however_often_it_is_given(ma
     session = first.client().create(prompt)
     call_id = first.client().until(session, "tool_approval")[-1]["toolCallId"]
     first.kill()
-    second = site.serve(wait=False)
-    clients = [first.start().client(), second.client()]
-    wait_for(second._healthy, 90)
+    clients = [first.start().client(), site.serve().client()]
     assert (clients[1].snapshot(session)["phase"], mark.runs()) == ("waiting", 0)
 
     with ThreadPoolExecutor(12) as pool:

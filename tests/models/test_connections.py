@@ -108,8 +108,8 @@ async def test_a_paced_connection_is_reused_and_carries_no_cookie(serve, connect
     upstream = await serve()
     client, upstream.more = connect(upstream.url), asyncio.Queue()
     for _ in range(3):
-        async for _ in stream(client, pace=0.02):
-            if upstream.more.empty() and _ == HELLO[0]:
+        async for output in stream(client, pace=0.02):
+            if output == TextDelta("Hello"):
                 upstream.more.put_nowait(None)
     assert len(upstream.peers) == 1
     assert not any("Cookie" in headers for _, headers in upstream.requests)

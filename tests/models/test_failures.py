@@ -99,6 +99,7 @@ REFUSALS = {
     "context": (error(400, "maximum context length is 8 tokens"), "context_length", "CONTEXT_TOKENS"),
     "Azure's filter": (error(400, "Filtered.", code="content_filter"), "content_filter", "Filtered."),
     "parameter": (error(400, "Unsupported value: temperature"), "model_refused", "temperature"),
+    "a quoted request": (error(400, "Bad: {'messages': [], 'stream_options': {}}"), "model_refused", "Bad"),
     "key in a stream": ([{"error": {"message": f"bad {KEY}"}}], "model_error", "bad [hidden]"),
     "key at the cut": (error(400, "x" * 485 + KEY), "model_refused", "[hidden]"),
 }

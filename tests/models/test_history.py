@@ -66,6 +66,12 @@ def test_a_result_that_overflowed_the_context_is_shortened_afterwards(ask, alice
     assert len(goes_on(alice, model, answer["id"])[2]["content"]) <= 1000
 
 
+def test_a_result_that_a_filter_refused_is_left_out_afterwards(ask, alice, model):
+    filtered = [Status(400, {"error": {"code": "content_filter"}})]
+    answer, _ = ask(calling(("repeat", {"text": "ru", "times": 3})), filtered)
+    assert "rururu" not in str(goes_on(alice, model, answer["id"]))
+
+
 def test_another_model_gets_no_reasoning_signature_or_call_id_of_the_first(ask, alice, model):
     thought = chunk({"reasoning_content": "hm", "extra_content": {"signature": "s"}})
     answer, _ = ask([thought, *calling(("add", {"a": 1}))], FINE)

@@ -127,4 +127,4 @@ def test_a_local_server_ends_with_its_worker(run, server):
     server.signal(signal.SIGTERM)
     server.process.wait(30)
     wait_for(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
-    assert "Traceback" not in server.output.rpartition("Serving on")[2].partition("ToolError")[0]
+    assert "Traceback" not in server.output

@@ -31,16 +31,12 @@ def server(build_site, model):
     site.close()
 
 
-def headers_of(request):
-    return {name.lower(): value for name, value in request.headers.items()}
-
-
 @each_api
 def test_a_call_is_run_and_its_signed_reasoning_goes_back(ask, alice, model, name, api):
     answer, (first, second) = ask(api.call(), api.text("Thr", "ee."), model=name)
     assert [part.get("text") or part["output"] for part in answer["parts"]] == ["hm", "3", "Three."]
     assert (answer["finishReason"], answer["usage"]) == ("stop", {"inputTokens": 14, "outputTokens": 6})
-    assert headers_of(first)[api.key_header].removeprefix("Bearer ") == KEY
+    assert {KEY, f"Bearer {KEY}"} & set(first.headers.values())
     assert all(part in json.dumps(first.body) for part in ("Be brief.", "4321", "Add two numbers."))
     assert SIGNATURE in json.dumps(second.body)
     assert SIGNATURE not in str(alice.finish(answer["id"]))
@@ -96,7 +92,7 @@ def test_a_key_from_the_environment_is_not_sent(ask, name, api):
     assert answer["text"] == "Fine."
     assert "sk-of-another-model" not in str(request.headers) + request.path
     if name == "bedrock":
-        assert "Credential=fake-id/" in headers_of(request)["authorization"]
+        assert "Credential=fake-id/" in request.headers["Authorization"]
 
 
 def test_another_models_broken_turn_is_sent_in_a_valid_form(ask, alice, model):

@@ -1,5 +1,7 @@
 """What a model's reply becomes in the log, and what goes back to the model."""
 
+import json
+
 import pytest
 
 from tests.support.model_server import CALLS, DONE, SILENCE, STOP, Status, call, chunk
@@ -7,10 +9,12 @@ from tests.support.waiting import wait_for
 
 from .support import FINE, KEY, calling, goes_on, results, usage
 
+DEEP = json.loads("[" * 600 + "]" * 600)
 ENDINGS = {
     "an error in a 200": (["Half", {"choices": [], "error": {"message": "busy"}}], None, "model_error"),
     "a clean end of the body": (["Half"], None, "model_cut_off"),
     "a cut inside a call": (["Half", call("add", {"a": 1})], None, "model_cut_off"),
+    "an extra too deep to store": (["Half", chunk({"extra_content": DEEP}), STOP], None, "model_protocol"),
     "no finish reason": (["Half", DONE], "unknown", None),
     "no DONE": (["Half", STOP], "stop", None),
     "DONE on a connection that stays open": (["Half", STOP, DONE, SILENCE], "stop", None),

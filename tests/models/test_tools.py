@@ -177,9 +177,7 @@ def test_the_rounds_are_limited(ask, alice, model):
     goes_on(alice, model, answer["id"])
 
 
-def test_stuck_threads_hold_up_neither_other_calls_nor_an_exit_and_only_idempotent_calls_run_again(
-    make_site, model
-):
+def test_a_stuck_thread_delays_no_exit_and_only_idempotent_calls_run_again(make_site, model):
     server = make_site(**model.settings, TOOLS=TOOLS, TOOL_THREADS=1, DRAIN_SECONDS=0).serve()
     client = server.client()
     stuck, again, queued, gate = (Mark(server) for _ in range(4))

@@ -40,7 +40,8 @@ class Bodies:
 
     def adapt_to(self, refusal: bytes) -> bool:
         """Whether the server has refused something that later bodies will do differently."""
-        if b"stream_options" in refusal:
+        # Some servers quote the whole request, whatever is wrong with it.
+        if b"stream_options" in refusal and b"messages" not in refusal:
             self._fields.pop("stream_options", None)
         elif re.search(
             rb"reasoning_content.{0,60}(passed back|missing)|[Mm]issing .?reasoning_content", refusal

@@ -1,6 +1,7 @@
 """One streamed request, and its events and exceptions in our terms."""
 
 import asyncio
+import contextlib
 from collections.abc import AsyncGenerator
 from typing import Any
 
@@ -48,7 +49,7 @@ class PydanticAI:
                         if (output := _output_of(event)) is not None:
                             yield output
                 except (asyncio.CancelledError, GeneratorExit):
-                    await reply.cancel()  # Bedrock's socket is read on a thread, which no cancel reaches
+                    _hang_up(reply)
                     raise
                 response = reply.get()
         except (exceptions.AgentRunError, exceptions.UserError) as error:
@@ -94,6 +95,13 @@ class PydanticAI:
 
     async def close(self) -> None:
         await self._client.close()
+
+
+def _hang_up(reply: Any) -> None:
+    """Bedrock's socket is read on a thread. pydantic-ai's own close would wait for that read to return
+    if the server has said `Connection: close`."""
+    with contextlib.suppress(AttributeError, ValueError, RuntimeError, OSError):
+        reply._event_stream._raw_stream.shutdown()
 
 
 def _output_of(event: Any) -> Output | None:

@@ -1,0 +1,74 @@
+"""Against a real llama.cpp server. Collected only if LLAMA_CPP_URL gives its address, with /v1."""
+
+import os
+
+import pytest
+
+from tests.support.client import types
+from tests.support.model_server import DONE, STOP
+from tests.support.site import NO_LIMITS
+
+from .support import calling, results
+
+each_api = pytest.mark.parametrize("name", ["chat", "anthropic"])
+
+
+@pytest.fixture(scope="module")
+def server(build_site, model):
+    chat = {"BASE_URL": os.environ["LLAMA_CPP_URL"], "PARAMS": {"temperature": 0, "max_tokens": 60}}
+    anthropic = chat | {"PROVIDER": "pydantic-ai", "MODEL": "anthropic:local"}
+    models = {"scripted": {"BASE_URL": model.url}, "chat": chat, "anthropic": anthropic}
+    for name in ("chat", "anthropic"):
+        models[f"brief {name}"] = models[name] | {"PARAMS": {"max_tokens": 3}, "TOOLS": []}
+    site = build_site(MODELS=models, TOOLS=["tests.models.live_tools"], **NO_LIMITS)
+    yield site.serve()
+    site.close()
+
+
+def approve_and_finish(client, session):
+    for event in client.events(session):
+        if event["type"] == "tool_approval":
+            client.decide(session, event["toolCallId"])
+    return client.answer(session)
+
+
+@each_api
+def test_a_call_is_approved_run_and_answered(alice, model, server, name):
+    # A tiny model calls a tool only after examples, so the scripted model takes the first two turns.
+    conversation = {}
+    for city in ("Paris", "Tokyo"):
+        prompt = f"What is the weather in {city}?"
+        model.scripts[prompt] = (
+            calling(("get_weather", {"city": city})),
+            [f"It is sunny in {city}.", STOP, DONE],
+        )
+        model.requests[prompt] = []
+        example = approve_and_finish(alice, alice.create(prompt, **conversation))
+        conversation = {"conversationId": example["conversationId"]}
+
+    (asked := server.site.folder / "asked").unlink()
+    session = alice.create("What is the weather in Berlin?", model=name, **conversation)
+    answer = approve_and_finish(alice, session)
+    assert types(alice.finish(session))[-5:] == [
+        "tool_approval",
+        "tool_start",
+        "tool_result",
+        "text_delta",
+        "done",
+    ]
+    assert (results(answer), asked.read_text()) == ([("ok", "It is sunny in Berlin.")], "Berlin\n")
+    assert "Berlin" in answer["text"]
+    assert "estimated" not in answer["usage"]
+
+
+@each_api
+def test_the_output_limit_is_told(alice, name):
+    answer = alice.answer(alice.create("Tell me a long story.", model=f"brief {name}"))
+    assert (answer["finishReason"], answer["usage"]["outputTokens"]) == ("length", 3)
+
+
+@each_api
+def test_a_prompt_beyond_the_context_is_named_and_the_conversation_goes_on(alice, name):
+    refused = alice.answer(alice.create("word " * 200_000, model=f"brief {name}"))
+    assert refused["error"]["code"] == "context_length"
+    assert alice.answer(alice.follow_up(refused["id"], "Hello!", model=f"brief {name}"))["text"]
