@@ -1,6 +1,7 @@
 """The chat page, as a person uses it."""
 
 import re
+import uuid
 
 from playwright.sync_api import expect
 
@@ -88,3 +89,7 @@ def conversation_url(client, session):
 def until(chat, condition):
     """Wait for a condition while Playwright goes on delivering events."""
     return wait_for(lambda: chat.page.evaluate("0") or condition())
+
+
+def unique(word="topic"):
+    return f"{word} {uuid.uuid4().hex[:8]}"

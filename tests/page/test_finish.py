@@ -1,0 +1,104 @@
+"""Accessibility, themes, phones, Chinese, and the weight of the scripts."""
+
+import gzip
+import re
+import threading
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from tests.page.chat import conversation_url
+from tests.page.texts import DEMO_TEXT
+from tests.support.model_server import CALLS, DONE, STOP, call, chunk
+
+PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
+
+
+def findings(chat):
+    violations = Axe().run(chat.page).response["violations"]
+    return [
+        (each["id"], each["nodes"][0]["html"])
+        for each in violations
+        if each["impact"] in ("serious", "critical")
+    ]
+
+
+@pytest.fixture(scope="module")
+def varied(server, model):
+    """The URL of a conversation with every kind of part, a failure, and an approval that waits."""
+    alice = server.client("alice")
+    thinking = [chunk({"reasoning_content": "Hmm."}), call("echo", {"text": "x"}), CALLS, DONE]
+    session = alice.create(model.script(thinking, [DEMO_TEXT, STOP, DONE]))
+    for script in (["Half"], [call("refund", {"order_id": 1}), CALLS, DONE]):
+        alice.finish(session)
+        session = alice.follow_up(session, model.script(script))
+    alice.until(session, "tool_approval")
+    return conversation_url(alice, session)
+
+
+@pytest.mark.parametrize(("scheme", "device"), [("light", {}), ("dark", PHONE)])
+def test_axe_finds_nothing_serious_and_nothing_overflows(open_chat, varied, scheme, device):
+    chat = open_chat(color_scheme=scheme, **device)
+    assert not findings(chat)
+    chat.go(varied)
+    expect(chat.page.locator("math").first).to_be_attached()
+    expect(chat.page.locator(".hljs-keyword").first).to_be_attached()
+    chat.page.locator("details").evaluate_all("(all) => all.forEach((each) => (each.open = true))")
+    assert not findings(chat)
+    assert chat.page.locator(".ub-scroll").evaluate("(box) => box.scrollWidth <= box.clientWidth")
+    if device:
+        expect(chat.rows.first).to_be_hidden()
+        chat.button("Open the sidebar").tap()
+    chat.choose("prompt", "Delete")
+    assert not findings(chat)
+
+
+def test_a_chosen_theme_outlasts_a_reload(chat):
+    chat.button("alice").click()
+    chat.page.get_by_label("Theme").select_option("dark")
+    for _ in ("chosen", "reloaded"):
+        expect(chat.page.locator("body")).to_have_css("background-color", "rgb(33, 33, 33)")
+        chat.page.reload()
+
+
+def test_an_approval_by_keyboard_with_few_announcements(chat, model):
+    gate = threading.Event()
+    prompt = model.script(
+        [call("refund", {"order_id": 1}), CALLS, DONE], ["It is", gate, " done.", STOP, DONE]
+    )
+    said = chat.answer.get_by_role("status").get_by_role("img")
+    chat.page.keyboard.type(f"{prompt}\n")
+    expect(said).to_have_accessible_name("A tool needs your approval.")
+    for _ in range(4):
+        if not chat.button("Approve").evaluate("(button) => button === document.activeElement"):
+            chat.page.keyboard.press("Shift+Tab")
+    chat.page.keyboard.press("Enter")
+    expect(chat.text).to_have_text("It is")
+    expect(chat.answer.locator("summary")).to_be_focused()
+    expect(said).to_have_accessible_name("Answering…")
+    gate.set()
+    expect(said).to_have_accessible_name("The answer is complete. It is done.")
+
+
+def test_the_page_in_chinese(chat):
+    chat.button("alice").click()
+    chat.page.get_by_label("Language").select_option("zh-hans")
+    expect(chat.page.locator("html")).to_have_attribute("lang", "zh-hans")
+    chat.page.get_by_label("模型", exact=True).select_option("demo")
+    chat.button("等我批准后发送报告").click()
+    chat.button("批准").click()
+    expect(chat.text.last).to_have_text("好了，报告已经发出。")
+    expect(chat.button("重新生成")).to_be_visible()
+
+
+def test_the_page_is_light_and_needs_no_other_host(chat, server):
+    responses = []
+    chat.page.on("response", lambda response: responses.append(response))
+    policy = chat.page.reload().headers["content-security-policy"]
+    chat.ask("hello")
+    chat.reaches("completed")
+    scripts = [each.body() for each in responses if each.url.endswith(".js")]
+    assert 50_000 < sum(len(gzip.compress(script)) for script in scripts) < 100_000
+    assert all(each.url.startswith(server.url) for each in responses)
+    assert "script-src 'self';" in policy and not re.search("unsafe|http", policy)
