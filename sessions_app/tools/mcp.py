@@ -18,7 +18,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError
 from referencing import Registry
 
-from ..conf import McpServer
+from ..conf import McpServer, config
 from .arguments import wrong_arguments
 from .definition import OutcomeUnknown, Tool, ToolError, portable_name
 
@@ -78,7 +78,9 @@ class McpTools:
                     self._tools = [self._tool_of(listed) async for listed in _listing(client)]
                     self._client, self._failed_at = client, None
                     settled.set()
-                    patience.reschedule(asyncio.get_running_loop().time() + REFRESH_SECONDS + ANSWER_SECONDS)
+                    # A server that does one thing at a time lists its tools only after a running call.
+                    longest = REFRESH_SECONDS + config().tool_seconds + ANSWER_SECONDS
+                    patience.reschedule(asyncio.get_running_loop().time() + longest)
                     await asyncio.sleep(REFRESH_SECONDS)
         except Exception as error:
             cause: BaseException = error

@@ -7,6 +7,7 @@ import tracemalloc
 
 import pytest
 import trustme
+import uvloop
 from aiohttp import web
 
 from sessions_app.conf import Model
@@ -14,7 +15,7 @@ from sessions_app.protocol.events import TextDelta
 from sessions_app.protocol.transcript import Turn
 from sessions_app.providers.base import Finish, ModelRequest, ProviderError
 from sessions_app.providers.chat_completions import ChatCompletions, provider
-from tests.support.model_server import DONE, STOP, chunk
+from tests.support.model_server import DONE, STOP, ModelServer, chunk
 from tests.support.waiting import free_port
 
 HELLO = [TextDelta("Hello"), Finish("stop")]
@@ -50,6 +51,15 @@ def plain_environment(monkeypatch):
         monkeypatch.delenv(name, raising=False)
         monkeypatch.delenv(name.upper(), raising=False)
     provider._tls_context.cache_clear()
+
+
+@pytest.fixture
+def tls(tmp_path):
+    """A server's context, whose authority is in `ca.pem`."""
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("localhost", "127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    return context
 
 
 @pytest.fixture
@@ -133,6 +143,26 @@ async def test_pacing_gathers_tokens_into_one_delta(serve, connect):
     await reply.aclose()
 
 
+@pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_nothing_is_lost_if_the_server_closes_during_a_pause(run, scheme, tls, tmp_path, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+
+    async def read(url, prompt):
+        client = ChatCompletions(Model(base_url=url.replace("http", scheme)))
+        try:
+            return [output async for output in stream(client, 0.3, prompt)]
+        finally:
+            await client.close()
+
+    with ModelServer() as server:
+        if scheme == "https":
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        *deltas, finish = run(read(server.url, server.script(["a", 0.05, "b", "c", STOP, DONE])))
+        server.shutdown()
+    assert ("".join(each.delta for each in deltas), finish) == ("abc", Finish("stop"))
+
+
 async def test_a_finished_reply_does_not_wait_for_a_silent_server(serve, connect, monkeypatch):
     monkeypatch.setattr(provider, "USAGE_SECONDS", 0.05)
     upstream = await serve()
@@ -182,10 +212,9 @@ async def test_a_dead_proxy_is_named_without_its_password(serve, connect, monkey
 
 
 @pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"])
-async def test_a_private_authority_is_trusted_once_named(serve, connect, monkeypatch, tmp_path, variable):
-    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    authority.issue_cert("localhost").configure_cert(tls)
-    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+async def test_a_private_authority_is_trusted_once_named(
+    serve, connect, monkeypatch, tmp_path, tls, variable
+):
     upstream = await serve(tls)
     with pytest.raises(ProviderError, match="SSL_CERT_FILE") as raised:
         await outputs(connect(upstream.url))
