@@ -3,6 +3,7 @@
 import asyncio
 import json
 import ssl
+import sys
 import tracemalloc
 
 import pytest
@@ -79,6 +80,12 @@ async def serve():
         await runner.cleanup()
 
 
+@pytest.fixture(params=["http", "https"])
+async def upstream(request, serve, tls, tmp_path, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    return await serve(tls if request.param == "https" else None)
+
+
 @pytest.fixture
 async def connect():
     built = []
@@ -114,8 +121,7 @@ async def test_addresses_and_keys_as_people_paste_them(serve, connect, base, pat
     assert [(path, "Bearer key")] == [(got, headers["Authorization"]) for got, headers in upstream.requests]
 
 
-async def test_a_paced_connection_is_reused_and_carries_no_cookie(serve, connect):
-    upstream = await serve()
+async def test_a_paced_connection_is_reused_and_carries_no_cookie(upstream, connect):
     client, upstream.more = connect(upstream.url), asyncio.Queue()
     for _ in range(3):
         async for output in stream(client, pace=0.02):
@@ -130,8 +136,9 @@ async def test_a_reply_that_comes_at_once_is_never_paused(serve, connect):
     assert [await outputs(client, pace=3600) for _ in range(2)] == [HELLO, HELLO]
 
 
-async def test_pacing_gathers_tokens_into_one_delta(serve, connect):
-    upstream = await serve()
+async def test_pacing_gathers_tokens_into_one_delta(upstream, connect):
+    if upstream.url.startswith("https") and sys.platform != "linux":
+        pytest.skip("TLS connections are paced only on Linux")
     upstream.more = asyncio.Queue()
     reply = stream(connect(upstream.url), pace=1)
     assert await anext(reply) == TextDelta("Hello")

@@ -16,13 +16,13 @@ from yarl import URL
 from ...conf import Model
 from .. import address, failures
 from ..base import ModelRequest, Output, ProviderError
+from .pacing import BURST_BYTES, Pacer
 from .reader import Reader
 from .request import Bodies
 
 PATH = "/chat/completions"
 ERROR_BYTES = 2**16
 ERROR_SECONDS = 5
-BURST_BYTES = 2**14  # after a read this large more is waiting, and a pause would only slow it
 USAGE_SECONDS = 5  # from the finish reason to the usage and `[DONE]`
 END_SECONDS = 0.25  # from `[DONE]` to the end of the body, which frees the connection for reuse
 
@@ -57,7 +57,7 @@ class ChatCompletions:
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Output]:
         loop, reader = asyncio.get_running_loop(), Reader(self._model)
         response = await self._send(request)
-        read, resume, deadline = response.content.readany, None, 0.0
+        read, pacer, deadline = response.content.readany, Pacer(response), 0.0
         try:
             if response.status != 200:
                 raise await self._refusal(response)
@@ -70,14 +70,13 @@ class ChatCompletions:
                             data = await read()
                 except BROKEN:
                     data = b""
+                pacer.resume()  # a burst, or the end, can arrive during a pause
                 outputs = reader.feed(data)
                 if reader.finish_reason is not None:
                     if outputs or not deadline:
                         deadline = loop.time() + USAGE_SECONDS
                 elif outputs and len(data) < BURST_BYTES and (pace := request.pace()):
-                    if resume:
-                        resume.cancel()
-                    resume = _pause(response, pace, loop)
+                    pacer.pause(pace)
                 for output in outputs:
                     yield output
             for output in reader.conclude():
@@ -86,8 +85,7 @@ class ChatCompletions:
                 with contextlib.suppress(*BROKEN):
                     await asyncio.wait_for(read(), END_SECONDS)
         finally:
-            if resume:
-                resume.cancel()
+            pacer.resume()
             response.close()
 
     async def _send(self, request: ModelRequest) -> aiohttp.ClientResponse:
@@ -114,16 +112,6 @@ class ChatCompletions:
     async def close(self) -> None:
         if "_client" in vars(self):
             await self._client.close()
-
-
-def _pause(
-    response: aiohttp.ClientResponse, seconds: float, loop: asyncio.AbstractEventLoop
-) -> asyncio.TimerHandle | None:
-    # A response whose body has ended has no connection, so none goes back to the pool paused.
-    if (connection := response.connection) and (transport := connection.transport):
-        transport.pause_reading()
-        return loop.call_later(seconds, transport.resume_reading)
-    return None
 
 
 def _proxy_for(url: URL) -> URL | None:
