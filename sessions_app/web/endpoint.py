@@ -6,18 +6,22 @@ from collections.abc import AsyncGenerator, Callable, Coroutine
 from typing import Any, TypeVar
 
 import msgspec
+from asgiref.sync import sync_to_async
 from django.contrib.auth.decorators import login_not_required
 from django.core import exceptions
+from django.core.handlers.exception import response_for_exception
 from django.db.transaction import non_atomic_requests
-from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.http.multipartparser import MultiPartParserError
 from django.utils.cache import patch_vary_headers
 
 from ..conf import config
-from ..errors import BadRequest, Refusal
+from ..errors import BadRequest, Refusal, Unavailable
 from ..protocol.text import clean, clean_json
 from ..runtime import worker
+from ..store import outages
 from .callers import Caller, identify, listed_origin
+from .event_stream import EventStream
 
 # The key in an ASGI scope of an AsyncExitStack that unwinds when the request ends, however it ends.
 CLEANUP = "unbroken.cleanup"
@@ -58,14 +62,26 @@ def public_endpoint(wording: Wording = json_refusal, /, **by_method: View) -> Vi
                 response = _methods_reply(request, ", ".join(by_method), wording)
         except Refusal as refusal:
             response = refusal_reply(refusal, wording)
-        except UNREADABLE as error:
-            response = refusal_reply(BadRequest(f"The request cannot be read: {error}"), wording)
+        except Exception as error:
+            response = await _fault_reply(request, error, wording)
         _allow_origin(request, response)
         return response
 
     # `identify` checks the sign-in and CSRF, and answers in JSON.
     vars(view).update(csrf_exempt=True, is_endpoint=True)
     return non_atomic_requests(login_not_required(view))
+
+
+async def _fault_reply(request: HttpRequest, error: Exception, wording: Wording) -> HttpResponseBase:
+    if isinstance(error, UNREADABLE):
+        return refusal_reply(BadRequest(f"The request cannot be read: {error}"), wording)
+    if outages.is_outage(error):
+        return refusal_reply(Unavailable(), wording)
+    # Django logs it and tells the project's error reporting; only its HTML page is replaced.
+    page = await sync_to_async(response_for_exception)(request, error)
+    if page.status_code != 500:
+        return page
+    return refusal_reply(Refusal(500, "internal", "The server failed. Its log says why."), wording)
 
 
 def require_asgi(request: HttpRequest) -> None:
@@ -129,19 +145,9 @@ async def count_stream(request: HttpRequest, caller: Caller) -> None:
     await _cleanup(request).enter_async_context(worker.current().streams.counted(caller.owner_id))
 
 
-def stream_reply(request: HttpRequest, frames: AsyncGenerator[bytes]) -> StreamingHttpResponse:
-    async def body() -> AsyncGenerator[bytes]:
-        yield b""  # Daphne holds the headers back until there is a body, and a stream may begin quiet
-        async for frame in frames:
-            yield frame
-
+def stream_reply(request: HttpRequest, frames: AsyncGenerator[bytes]) -> EventStream:
     _cleanup(request).push_async_callback(frames.aclose)
-    headers = {
-        "Cache-Control": "no-cache, no-transform",
-        "X-Accel-Buffering": "no",
-        "Content-Encoding": "identity",  # keeps GZipMiddleware from holding frames back
-    }
-    return StreamingHttpResponse(body(), content_type="text/event-stream", headers=headers)
+    return EventStream(frames)
 
 
 def _cleanup(request: Any) -> contextlib.AsyncExitStack:
