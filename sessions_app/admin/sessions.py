@@ -1,7 +1,5 @@
 """The list of sessions, its actions, and the addresses of a session's page."""
 
-import io
-import zipfile
 from typing import Any
 from urllib.parse import urlencode
 
@@ -20,10 +18,10 @@ from django.views.decorators.http import require_GET, require_POST
 from ..errors import NotFound, Refusal
 from ..models import LIVE, Session, UsageRecord
 from ..store import decisions, log
-from ..store.recording import Recording, timed_json, undeleted_sessions
+from ..store.recording import timed_json, undeleted_sessions
 from ..web.endpoint import refusal_reply
 from ..web.sessions import whole_number
-from . import finding, session_page
+from . import exports, finding, session_page
 from .base import ReadOnlyAdmin, duration, ending_badge, may, user_name
 from .finding import Sessions
 
@@ -32,13 +30,14 @@ MOST_SEARCH_WORDS = 20
 MOST_SEARCH_LENGTH = 500
 MOST_EXPORTS = 200
 PROMPT_LENGTH = 70
+WIDE_COLUMNS = ["prompt", "text", "answer", "notes"]
 LINKED_LOOKUPS = ("conversation", "worker")
 
 
 class _SessionList(ChangeList):
     def get_results(self, request: HttpRequest) -> None:
         super().get_results(request)
-        narrow = self.result_list.defer("prompt", "text", "answer", "notes").prefetch_related("owner")
+        narrow = self.result_list.defer(*WIDE_COLUMNS).prefetch_related("owner")
         self.result_list = narrow.annotate(opening=Left("prompt", PROMPT_LENGTH + 1))
         used = UsageRecord.objects.in_bulk([session.id for session in self.result_list])
         for session in self.result_list:
@@ -147,12 +146,7 @@ class SessionAdmin(ReadOnlyAdmin):
         if not 0 < len(ids) <= MOST_EXPORTS:
             self.message_user(request, f"An export holds 1 to {MOST_EXPORTS} sessions.", messages.ERROR)
             return None
-        if len(ids) == 1:
-            return _download(f"session-{ids[0]}.jsonl", "application/jsonl", _exported(ids[0]))
-        with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-            for session_id in ids:
-                archive.writestr(f"session-{session_id}.jsonl", _exported(session_id))
-        return _download("sessions.zip", "application/zip", content.getvalue())
+        return exports.download(ids)
 
     def get_urls(self) -> list[URLPattern]:
         views = {
@@ -169,14 +163,14 @@ class SessionAdmin(ReadOnlyAdmin):
 
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
         allowed = request.method in ("GET", "HEAD") and self.has_view_permission(request)
-        session = self._one(object_id, allowed).select_related("conversation", "worker").get()
+        session = self._session(object_id, allowed, deferred=["text", "notes"])
         context = session_page.context(session, request.GET, self.has_events_permission(request))
         may_cancel = self.has_cancel_permission(request)
         return self.page(request, "session/page", may_cancel=may_cancel, **context)
 
     def events_view(self, request: HttpRequest, object_id: Any) -> HttpResponse:
         """The events after a cursor, with their times. The page polls this, so it holds no thread."""
-        phase = self._one(object_id, self.has_events_permission(request)).values_list("phase", flat=True)[0]
+        phase = self._session(object_id, self.has_events_permission(request)).phase
         try:
             after = min(whole_number("after", request.GET.get("after", "0")), 2**31 - 1)
         except Refusal as refusal:
@@ -184,35 +178,21 @@ class SessionAdmin(ReadOnlyAdmin):
         events = ",".join(map(timed_json, log.entries(object_id, after)))
         return HttpResponse(f'{{"phase":"{phase}","events":[{events}]}}', "application/json")
 
-    def export_view(self, request: HttpRequest, object_id: Any) -> HttpResponse | None:
-        return self.export(request, self._one(object_id, self.has_events_permission(request)))
+    def export_view(self, request: HttpRequest, object_id: Any) -> HttpResponse:
+        return exports.download([self._session(object_id, self.has_events_permission(request)).id])
 
     def cancel_view(self, request: HttpRequest, object_id: Any) -> HttpResponse:
-        self.cancel(request, self._one(object_id, self.has_cancel_permission(request)))
+        session = self._session(object_id, self.has_cancel_permission(request))
+        self.cancel(request, Session.objects.filter(id=session.id))
         page = reverse(
             "admin:sessions_app_session_change", args=[object_id], current_app=self.admin_site.name
         )
         return HttpResponseRedirect(page)
 
-    def _one(self, object_id: Any, allowed: bool) -> Sessions:
+    def _session(self, object_id: Any, allowed: bool, deferred: list[str] = WIDE_COLUMNS) -> Session:
         if not allowed:
             raise PermissionDenied
         try:
-            if (found := undeleted_sessions().filter(id=object_id)).exists():
-                return found
-        except ValidationError:
-            pass
-        raise Http404("There is no such session.")
-
-
-def _exported(session_id: Any) -> bytes:
-    try:
-        return "".join(Recording.of(session_id).export()).encode()
-    except Session.DoesNotExist:
-        raise Http404("A session was deleted during the export.") from None
-
-
-def _download(name: str, content_type: str, content: bytes) -> HttpResponse:
-    return HttpResponse(
-        content, content_type, headers={"Content-Disposition": f'attachment; filename="{name}"'}
-    )
+            return undeleted_sessions().defer(*deferred).get(id=object_id)
+        except (Session.DoesNotExist, ValidationError):
+            raise Http404("There is no such session.") from None

@@ -16,6 +16,7 @@ from ..models import LIVE, Conversation, Decision, Event, Session, UsageRecord
 from . import db, limits, tallies
 
 ROWS_AT_ONCE = 100
+SCANNED_AT_ONCE = 300
 EVENTS_AT_ONCE = 4000  # but a log always goes whole, so that no reader ever finds a gap
 LOCK = "unbroken retention"
 MOST_DAYS = 365_000  # a date cannot reach back much further
@@ -58,7 +59,8 @@ def due() -> Removed:
 
 def prune() -> Iterator[Removed]:
     """Apply the retention settings."""
-    yield from _hide(_expired_conversations())
+    if config().keep_conversations_days is not None:
+        yield from _hide_expired()
     yield from purge_hidden()
     expired = _expired_logs()
     while batch := _one_batch(expired.order_by("ended_at")):
@@ -68,16 +70,18 @@ def prune() -> Iterator[Removed]:
         yield Removed(0, logs, events)
 
 
-def _hide(expired: QuerySet[Conversation]) -> Iterator[Removed]:
-    # Hidden first, because a long one takes several batches and nobody may see half of it.
-    later = expired = expired.filter(hidden=False).order_by("id")
-    while batch := list(later.values_list("id", flat=True)[:ROWS_AT_ONCE]):
+def _hide_expired() -> Iterator[Removed]:
+    """Hidden first, because a long one takes several batches and nobody may see half of it."""
+    expired = _expired_conversations().filter(hidden=False)
+    later = everyone = Conversation.objects.order_by("id").values_list("id", flat=True)
+    # Window by window, because no index orders all conversations by age and a step must stay short.
+    while window := list(later[:SCANNED_AT_ONCE]):
         with db.transaction(LOCK):
-            # Asked again under the row's lock, because its owner may just have written.
-            still = expired.filter(id__in=batch).select_for_update(no_key=True, skip_locked=True)
-            locked = list(still.values_list("id", flat=True))
+            # Locked, because an owner may be writing to one just now.
+            due_now = expired.filter(id__in=window).select_for_update(no_key=True, skip_locked=True)
+            locked = list(due_now.values_list("id", flat=True))
             Conversation.objects.filter(id__in=locked).update(hidden=True, client_key="")
-        later = expired.filter(id__gt=batch[-1])
+        later = everyone.filter(id__gt=window[-1])
         yield Removed()
 
 
@@ -133,9 +137,9 @@ def forget_user(instance: Any, **_: object) -> None:
     """Receives a user's `pre_delete`, and deletes what they own in the same transaction."""
     owner = instance.pk
     conversations, sessions = Conversation.objects.filter(owner=owner), Session.objects.filter(owner=owner)
-    with db.transaction(limits.lock_name(owner, "starts")):
+    with db.transaction(LOCK), db.transaction(limits.lock_name(owner, "starts")):
         # The bulk goes before any row that a live answer's commit would wait for is locked.
-        _delete_sessions(sessions.exclude(LIVE))
+        Event.objects.filter(session__in=sessions).delete()
         # In a commit's order. From here on, none can add an event; its producer is refused and stops.
         _lock(conversations)
         _lock(sessions)

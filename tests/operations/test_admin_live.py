@@ -6,6 +6,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+from tests.support.callers import new_user
 from tests.support.model_server import CALLS, SILENCE, STOP, call
 
 from .logs import SESSIONS, page_of
@@ -42,6 +43,28 @@ def test_it_follows_a_live_session_and_replays_it(page, alice, model):
     page.get_by_role("button", name="Play").click()
     expect(answer).to_have_attribute("data-phase", "completed")
     expect(page.get_by_role("slider")).to_have_value("6")
+
+
+def test_a_viewer_follows_with_or_without_events(browser_for, server, alice, model):
+    site, viewer, gate = server.site, new_user(server.site), threading.Event()
+    site.manage("create_token", viewer, "--staff")
+    session = alice.create(model.script(["one ", gate, "two", STOP]))
+    page = browser_for(server, viewer).new_page()
+    page.goto(page_of(session))
+    expect(page.get_by_role("slider")).to_be_visible()
+    expect(page.get_by_role("link", name="Export")).to_be_visible()
+    expect(page.get_by_role("button", name="Cancel session")).to_have_count(0)
+    assert page.request.get(f"{APP}token/").status == 403
+
+    site.sql(
+        "DELETE FROM auth_user_user_permissions"
+        f" WHERE user_id = (SELECT id FROM auth_user WHERE username = '{viewer}')"
+        " AND permission_id = (SELECT id FROM auth_permission WHERE codename = 'view_event')"
+    )
+    expect(page.locator("#timeline")).to_contain_text("need the permission")
+    gate.set()
+    expect(page.locator("unbroken-answer .ub-text")).to_have_text("one two")
+    expect(page.locator(".ua-status")).to_contain_text("completed")
 
 
 def test_cancel_closes_the_models_request(page, alice, model):

@@ -117,12 +117,14 @@ def test_a_live_log_prints_so_far_and_verifies():
     assert "no faults" in err
 
 
-def test_a_pruned_session_prints_its_saved_answer_and_says_so(session, settings):
+def test_a_pruned_session_prints_its_saved_answer_and_says_so(session, settings, admin_client, tmp_path):
     settings.UNBROKEN = {"KEEP_EVENTS_DAYS": 0}
     list(retention.prune())
     out, err = replay(session, "--verify")
     assert out == TRANSCRIPT.replace("[recovered by a new producer]\n", "")
     assert "pruned" in err
+    (path := tmp_path / "log").write_bytes(admin_client.get(page_of(session, "export/")).content)
+    assert replay(path, "--verify") == (out, err)
     with pytest.raises(CommandError, match="pruned"):
         replay(session, "--format=sse")
 

@@ -67,6 +67,7 @@ def test_batches_are_small_and_leave_every_log_whole(settings, monkeypatch, even
     settings.UNBROKEN = {"KEEP_EVENTS_DAYS": events_days, "KEEP_CONVERSATIONS_DAYS": conversations_days}
     monkeypatch.setattr(retention, "EVENTS_AT_ONCE", 80)
     monkeypatch.setattr(retention, "ROWS_AT_ONCE", 12)
+    monkeypatch.setattr(retention, "SCANNED_AT_ONCE", 7)
     bulk.fill(120)
     due, total, events = retention.due(), retention.Removed(), Event.objects.count()
     for batch in retention.prune():
