@@ -4,8 +4,8 @@ import logging
 from collections.abc import Iterable
 from typing import Any
 
-# Django names the path of a request that failed. `runserver` logs through Daphne's action logger.
-LOGGERS = ("uvicorn.access", "django.request", "django.security.csrf")
+# Django and Daphne name the path of a request that failed. `runserver` logs through Daphne's action logger.
+LOGGERS = ("uvicorn.access", "django.request", "django.security.csrf", "daphne.server")
 
 _prefixes: set[str] = set()
 

@@ -134,6 +134,7 @@ def claim(worker_id: UUID, session_ids: Collection[UUID]) -> list[Session]:
 
 def resume(session: Session, worker_id: UUID) -> Claim:
     """Read back the log of a session that `claim` returned."""
+    progress = Progress(log.entries(session.id))  # first: after an outage here, this is called again
     interrupted = session.phase == Phase.STREAMING and session.epoch > 0
     session.worker_id, session.epoch = worker_id, session.epoch + 1
-    return Claim(session, Progress(log.entries(session.id)), interrupted)
+    return Claim(session, progress, interrupted)

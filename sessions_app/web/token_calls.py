@@ -67,18 +67,19 @@ class TokenCalls:
             response = refusal or await self._respond(request, match)
         if not response.streaming:
             return await self._handler.send_response(response, send)
-        disconnect = asyncio.ensure_future(receive())
+        disconnect, sending = asyncio.ensure_future(receive()), True
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(None) as reading:
 
                 def stop(_: object) -> None:
-                    reading.reschedule(0)
+                    if sending:  # a callback that is already due cannot be removed
+                        reading.reschedule(0)
 
                 disconnect.add_done_callback(stop)
                 try:
                     await self._handler.send_response(response, send)
                 finally:
-                    disconnect.remove_done_callback(stop)
+                    sending = False
                     disconnect.cancel()
 
     async def _respond(self, request: Any, match: ResolverMatch) -> HttpResponseBase:

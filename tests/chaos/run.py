@@ -30,6 +30,16 @@ SETTINGS = {
     "DRAIN_SECONDS": 0.5,
     "PING_SECONDS": 0.5,
 }
+ADD_ACCOUNTS = """
+from hashlib import sha256
+from django.contrib.auth.models import User
+from sessions_app.models import Token
+from tests.support.seed import token_of
+
+for account in range({}):
+    digest = sha256(token_of(account).encode()).hexdigest()
+    Token.objects.create(user=User.objects.create(username=str(account)), digest=digest)
+"""
 
 
 class Result(NamedTuple):
@@ -39,7 +49,7 @@ class Result(NamedTuple):
     violations: list
 
 
-async def run(folder, answers, seed, database="postgres", users=60, fencing=True, only=(), patience=120):
+async def run(folder, answers, seed, database="postgres", users=100, fencing=True, only=(), patience=120):
     """Go on until `answers` were asked for and each fault has struck. One may take `patience` seconds."""
     async with contextlib.AsyncExitStack() as stack:
         redis = Redis()
@@ -50,22 +60,18 @@ async def run(folder, answers, seed, database="postgres", users=60, fencing=True
         url = postgres.url() if postgres else ""
         site = Site(folder, url, {"REDIS_URL": redis.url}, **SETTINGS, BASE_URL=base_url).seed()
         stack.callback(site.close)
+        site.manage("shell", "-c", ADD_ACCOUNTS.format(users))
         command = None if fencing else ["-m", "tests.chaos.unfenced", "serve", "--port", "{port}"]
         servers = [site.serve(command=command, wait=False) for _ in range(WORKERS)]
         wait_for(lambda: all(health(server) == 200 for server in servers), 120, "the workers")
-        http = await stack.enter_async_context(
-            aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0),
-                headers={"Authorization": f"Bearer {token_of('alice')}"},
-            )
-        )
+        http = await stack.enter_async_context(aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)))
         faults = Faults(random.Random(seed), site, postgres, redis)
         everyone, urls = [], [server.url for server in servers]
 
-        async def chat():
+        async def chat(account):
             conversation = None
             while not striking.done() and (len(everyone) < answers or not faults.been_through_all.is_set()):
-                everyone.append(user := User(http, urls, seed, len(everyone)))
+                everyone.append(user := User(http, token_of(account), urls, seed, len(everyone)))
                 try:
                     conversation = await asyncio.wait_for(user.ask(conversation), patience)
                 except TimeoutError:
@@ -76,7 +82,7 @@ async def run(folder, answers, seed, database="postgres", users=60, fencing=True
         over = threading.Event()
         striking = asyncio.ensure_future(asyncio.to_thread(faults.strike_until, over, only))
         try:
-            await asyncio.gather(*(chat() for _ in range(users)))
+            await asyncio.gather(*(chat(account) for account in range(users)))
         finally:
             over.set()
             await striking
@@ -95,7 +101,9 @@ async def _look_back(everyone, at_once):
 def _judge(site, answers, faults):
     record = site.folder / tools.RECORD
     runs = [json.loads(line) for line in record.read_text().splitlines()] if record.exists() else []
-    return Result(answers, runs, faults, checker.violations(answers, runs))
+    # Beside the checker's verdict: none of these faults should surprise a worker.
+    surprised = [("traceback", f"on port {each.port}") for each in site.servers if "Traceback" in each.output]
+    return Result(answers, runs, faults, checker.violations(answers, runs) + surprised)
 
 
 def summary(result):

@@ -33,10 +33,11 @@ class Seen:
 
 
 class User:
-    def __init__(self, http, urls, seed, number):
+    def __init__(self, http, token, urls, seed, number):
         self._http, self._urls = http, urls
+        self._headers = {"Authorization": f"Bearer {token}", "Idempotency-Key": str(number)}
         self._random = chance = random.Random(f"{seed}/{number}")
-        self.seen = Seen(Plan(number, chance.randint(3, 20), chance.uniform(0, 0.06), chance.choice(ROUNDS)))
+        self.seen = Seen(Plan(number, chance.randint(2, 10), chance.uniform(0, 0.15), chance.choice(ROUNDS)))
         self._stop_after = chance.uniform(0, 1) if chance.random() < 0.15 else None
         self._approves = chance.random() < 0.7
         self._follows_up = chance.random() < 0.3
@@ -45,8 +46,7 @@ class User:
         """See one answer to its end, and return its conversation."""
         seen = self.seen
         body = {"prompt": json.dumps(seen.plan), "conversationId": conversation if self._follows_up else None}
-        key = {"Idempotency-Key": str(seen.plan.number)}
-        url, created = await self._request("POST", "/sessions", [201], json=body, headers=key)
+        url, created = await self._request("POST", "/sessions", [201], json=body)
         if not created:
             return None
         seen.session, seen.readings = created["id"], [[], []]
@@ -74,13 +74,15 @@ class User:
         while True:
             url = self._any_url()
             with contextlib.suppress(*BROKEN):
-                async with self._http.request(method, url + path, timeout=IMPATIENT, **options) as reply:
+                async with self._http.request(
+                    method, url + path, timeout=IMPATIENT, headers=self._headers, **options
+                ) as reply:
                     if reply.status in expected:
                         return url, await reply.json()
                     if reply.status != 503:
                         self.seen.surprises.append(f"{method} {path}: {reply.status} {await reply.text()}")
                         return url, None
-            await asyncio.sleep(0.1)
+            await asyncio.sleep(0.25)
 
     async def _stop(self):
         await asyncio.sleep(self._stop_after)
@@ -96,13 +98,13 @@ class User:
         while not (events and events[-1]["type"] in ENDINGS):
             address = f"{url}/sessions/{self.seen.session}/stream?after={events[-1]['id'] if events else 0}"
             with contextlib.suppress(*BROKEN):
-                async with self._http.get(address, timeout=timeout) as reply:
+                async with self._http.get(address, timeout=timeout, headers=self._headers) as reply:
                     if reply.status == 200:
                         await self._take_frames(reply, events, cut_chance)
                     elif reply.status != 503:
                         return self.seen.surprises.append(f"{address}: {reply.status} {await reply.text()}")
             url = self._any_url()
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(0.1)
         return None
 
     async def _take_frames(self, reply, events, cut_chance):

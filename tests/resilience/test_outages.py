@@ -70,7 +70,7 @@ def test_postgres_restarts(own_postgres, pair, model, crash):
     first, second = pair
     with answer_across(model, first, second) as (reader, gate), Client(first.url) as browser:
         browser.sign_in("admin")
-        pages = [lambda path=path: browser.get(path) for path in ("/admin/", "/conversations")]
+        pages = [lambda path=path: browser.get(path) for path in ("/", "/admin/", "/conversations")]
         with own_postgres.stopped(crash):
             gate.set()
             assert_unavailable(*api_calls(first, reader.session), *pages)  # takes longer than a lease
@@ -101,7 +101,7 @@ def test_a_hundred_idle_streams_leave_room_on_twenty_connections(pair, model):
                 *[(browser, own)] * 2,
             ]:
                 assert streams.enter_context(client.stream("GET", f"/sessions/{target}/stream")).is_success
-        assert browser.get("/admin/auth/user/").status_code == 200
+        assert browser.get("/admin/sessions_app/session/").status_code == 200
         assert second.client().cancel(session).status_code == browser.cancel(own).status_code == 202
         assert first.client().answer(session)["phase"] == browser.answer(own)["phase"] == "cancelled"
 

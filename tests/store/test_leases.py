@@ -3,9 +3,10 @@
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import pytest
-from django.db import connection
+from django.db import OperationalError, connection
 
 from sessions_app.models import Session, Worker
 from sessions_app.protocol.events import Record, TextDelta
@@ -51,6 +52,17 @@ def test_only_a_silent_workers_sessions_are_freed():
     assert leases.pending(living) == [(session.id, "streaming", None)]
     claim = leases.resume(*leases.claim(living, [session.id]), living)
     assert (claim.interrupted, claim.session.epoch, claim.session.crashes) == (True, 2, 1)
+
+
+def test_a_claim_survives_an_outage_while_its_log_is_read(monkeypatch):
+    old, new = new_worker(), new_worker()
+    session_id = new_claim(old).session.id
+    leases.retire(old)
+    [session] = leases.claim(new, [session_id])
+    with monkeypatch.context() as patch, pytest.raises(OperationalError):
+        patch.setattr(leases.log, "entries", Mock(side_effect=OperationalError))
+        leases.resume(session, new)
+    assert leases.resume(session, new).session.epoch == Session.objects.get().epoch
 
 
 def test_an_outage_that_silenced_everyone_takes_nobody_for_dead():
