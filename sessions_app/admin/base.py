@@ -27,7 +27,8 @@ class Admin(ModelAdmin):  # type: ignore[misc,valid-type]
 
     def page(self, request: HttpRequest, name: str, **context: Any) -> TemplateResponse:
         request.current_app = self.admin_site.name
-        shared = {**self.admin_site.each_context(request), "opts": self.opts, "media": self.media["css"]}
+        shared = self.admin_site.each_context(request)
+        shared.update(opts=self.opts, media=self.media["css"], has_view_permission=True)
         return TemplateResponse(request, f"admin/sessions_app/{name}.html", shared | context)
 
 

@@ -46,6 +46,7 @@ class OverviewAdmin(ReadOnlyAdmin):
             request,
             "usagerecord/overview",
             title="Overview",
+            original=period.label,
             periods=PERIODS,
             chosen=chosen,
             figures=_figures(models, latencies),

@@ -38,6 +38,7 @@ def context(session: Session, query: Mapping[str, Any], with_events: bool) -> di
     whole = timeline.total_ms or 1
     return {
         "title": f"Session {session.id}",
+        "original": session,
         "session": session,
         "owner": user_name(session.owner),
         "badge": ending_badge(session.phase, reason),

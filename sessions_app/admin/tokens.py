@@ -49,7 +49,7 @@ class TokenAdmin(Admin):
 
     def response_add(self, request: HttpRequest, token: Token, post_url_continue: Any = None) -> HttpResponse:
         # In this response alone: a message would put the secret in a cookie or the database.
-        return self.page(request, "token/created", title="Your new API token", token=token)
+        return self.page(request, "token/created", title="Your new API token", original=token)
 
     def state(self, token: Token) -> str:
         if token.revoked_at:

@@ -142,7 +142,7 @@ def forget_user(instance: Any, **_: object) -> None:
         Event.objects.filter(session__in=sessions).delete()
         # In a commit's order. From here on, none can add an event; its producer is refused and stops.
         _lock(conversations)
-        _lock(sessions)
+        _lock(sessions.filter(LIVE))
         _delete_sessions(sessions)
         _delete_rows(conversations)
         used = UsageRecord.objects.filter(owner=owner)
