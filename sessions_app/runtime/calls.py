@@ -81,7 +81,7 @@ class Calls:
             arguments = parse_arguments(call.arguments)
             self._tool(call.name).check(arguments)
         except Exception as error:
-            return arguments, failed(call.name, error)
+            return arguments, failed(call.name, error, self._log.session.id)
         return arguments, None
 
     def _tool(self, name: str) -> Tool:
@@ -136,7 +136,7 @@ class Calls:
             if tool.context_parameter and session.owner_id is not None:
                 user = await db.read_patiently(_user, session.owner_id)
         except Exception as error:
-            return failed(call.name, error)
+            return failed(call.name, error, self._log.session.id)
         context = ToolContext(user, session.id, session.conversation_id, call.tool_call_id)
         # A copy, or a tool that changes its arguments would change the fold.
         return await run_call(tool, copy.deepcopy(call.input), context)

@@ -95,7 +95,7 @@ class ToolLoop:
         try:
             return await self._services.toolboxes.for_model(model, guest=self._log.session.owner_id is None)
         except ImproperlyConfigured as error:
-            logger.error("%s", error)
+            logger.error("session=%s %s", self._log.session.id, error)
             message = f"The tools of the model {model.name} cannot be loaded. `manage.py check` says why."
             raise ProviderError(message, "model_setup") from None
 

@@ -71,7 +71,7 @@ class _Call:
         try:
             return succeeded(self._invoke())
         except BaseException as error:
-            return failed(self._tool.name, error)
+            return failed(self._tool.name, error, self._context.session_id)
 
     async def _run_async(self) -> Outcome:
         try:
@@ -82,7 +82,7 @@ class _Call:
             task = asyncio.current_task()
             if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
                 raise
-            return failed(self._tool.name, error)
+            return failed(self._tool.name, error, self._context.session_id)
 
     def _release(self, work: asyncio.Future[Outcome]) -> None:
         _tasks.discard(work)

@@ -2,8 +2,11 @@
 
 import inspect
 import logging
+import traceback
 from typing import Any, NamedTuple
+from uuid import UUID
 
+from django.conf import settings
 from django.core.exceptions import ObjectDoesNotExist, PermissionDenied, ValidationError
 from django.db.models import QuerySet
 from django.http import Http404
@@ -34,14 +37,16 @@ def succeeded(result: Any) -> Outcome:
     return Outcome("ok", bounded(result))
 
 
-def failed(name: str, error: BaseException) -> Outcome:
+def failed(name: str, error: BaseException, session_id: UUID) -> Outcome:
     kind = type(error).__name__
     if isinstance(error, ToolError):
         return Outcome("interrupted" if isinstance(error, OutcomeUnknown) else "error", bounded(str(error)))
     if type(error) in TOLD_BUILT_INS or isinstance(error, TOLD_DJANGO_ERRORS):
-        logger.info("The tool %s raised %s.", name, kind)
+        logger.info("session=%s The tool %s raised %s.", session_id, name, kind)
         return Outcome("error", bounded(f"{kind}: {error}"))
-    logger.error("The tool %s failed.", name, exc_info=error)
+    # Its message may quote a prompt or a key, which a production log must not hold.
+    lines = traceback.format_exception(error) if settings.DEBUG else traceback.format_tb(error.__traceback__)
+    logger.error("session=%s The tool %s failed with %s\n%s", session_id, name, kind, "".join(lines))
     return Outcome("error", f"The tool failed with {kind}. The details are in the server's log.")
 
 

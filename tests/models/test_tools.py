@@ -117,7 +117,8 @@ def test_exceptions_become_results_without_secrets(run, server, name):
         "ValueError: The amount is negative.",
         "The tool failed with ConnectionError. The details are in the server's log.",
     ]
-    assert "hunter2" in server.output
+    assert f"The tool {name} failed with ConnectionError\n  File" in server.output
+    assert "hunter2" not in server.output
 
 
 def test_a_missing_row_is_told(run):
