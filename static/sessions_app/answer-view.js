@@ -4,6 +4,8 @@ import { copy, onAction, part, setText, showOnly } from "./dom.js";
 import { GrowingMarkdown } from "./markdown/growing.js";
 import { isOver, phaseOf } from "./reducer.js";
 
+const WITHDRAW_MS = 1500; // as long as its animation
+
 function textPart() {
   const element = part("text");
   const markdown = new GrowingMarkdown(element);
@@ -32,8 +34,10 @@ function toolPart() {
     update(call) {
       if (call === shown) return true;
       if (call.status !== shown?.status) {
-        if ([call.status, shown?.status].includes("awaiting_approval")) details.open = call.status === "awaiting_approval";
-        if (element.querySelector(".ub-decision").contains(document.activeElement)) details.firstElementChild.focus();
+        if ([call.status, shown?.status].includes("awaiting_approval"))
+          details.open = call.status === "awaiting_approval";
+        if (element.querySelector(".ub-decision").contains(document.activeElement))
+          details.firstElementChild.focus();
       }
       shown = call;
       Object.assign(element.dataset, { call: call.toolCallId, status: call.status });
@@ -57,6 +61,20 @@ function noticesOf(state) {
   return [...always, phase];
 }
 
+function withdraw(element) {
+  element.classList.add("ub-withdrawn");
+  element.inert = true;
+  setTimeout(() => element.remove(), WITHDRAW_MS);
+}
+
+/** A block's code, with that of the pieces into which it is cut while it grows. */
+function codeOf(frame) {
+  const next = frame.nextElementSibling;
+  return (
+    frame.querySelector("code").textContent + (next?.matches(".ub-continued") ? `\n${codeOf(next)}` : "")
+  );
+}
+
 export class AnswerView {
   #element;
   #parts = new Map();
@@ -66,9 +84,7 @@ export class AnswerView {
 
   constructor(element) {
     this.#element = element;
-    onAction(element, {
-      "copy-code": (button) => copy(button, button.closest(".ub-code").querySelector("code").textContent),
-    });
+    onAction(element, { "copy-code": (button) => copy(button, codeOf(button.closest(".ub-code"))) });
   }
 
   /** Show a state now. It may be any state, also an earlier one. */
@@ -79,7 +95,6 @@ export class AnswerView {
     const element = this.#element;
     const caughtUp = this.#renderParts(state, recovered);
     element.dataset.phase = phaseOf(state);
-    element.ariaBusy = String(["idle", "streaming"].includes(element.dataset.phase));
     showOnly(element, "data-notice", ...noticesOf(state));
     setText(element.querySelector(".ub-omitted"), String(answer?.omittedTurns ?? ""));
     setText(element.querySelector(".ub-failure"), answer?.error?.message ?? "");
@@ -100,7 +115,8 @@ export class AnswerView {
 
   #awaitsModel(state) {
     const parts = state.answer?.parts ?? [];
-    const quiet = !parts.length || (parts.at(-1).type === "tool" && parts.every((each) => each.output !== null));
+    const quiet =
+      !parts.length || (parts.at(-1).type === "tool" && parts.every((each) => each.output !== null));
     return quiet && ["idle", "streaming"].includes(phaseOf(state));
   }
 
@@ -123,18 +139,11 @@ export class AnswerView {
         if (before) before.after(view.element);
         else this.#element.querySelector(".ub-parts").prepend(view.element);
       }
-      const growing = each === parts.at(-1) && Number(each.firstEventId) > Number(state.answer.settledEventId);
+      const growing =
+        each === parts.at(-1) && Number(each.firstEventId) > Number(state.answer.settledEventId);
       caughtUp = view.update(each, growing) && caughtUp;
       before = view.element;
     }
     return caughtUp;
   }
-}
-
-const WITHDRAW_MS = 1500;
-
-function withdraw(element) {
-  element.classList.add("ub-withdrawn");
-  element.inert = true;
-  setTimeout(() => element.remove(), WITHDRAW_MS);
 }

@@ -43,7 +43,10 @@ function changesOf(answer, event) {
     case "tool_result":
       return { parts: changeCall(answer, event, { status: event.status, output: event.output }) };
     case "recovered":
-      return { parts: answer.parts.filter((part) => !unsettled(answer, part)), recoveries: answer.recoveries + 1 };
+      return {
+        parts: answer.parts.filter((part) => !unsettled(answer, part)),
+        recoveries: answer.recoveries + 1,
+      };
     case "history_trimmed":
       return { omittedTurns: event.turns };
     case "done":

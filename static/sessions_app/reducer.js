@@ -10,7 +10,11 @@ export const MOST_FAILURES = 5;
 const CONNECTED = Object.freeze({ status: "ok", failures: 0 });
 
 /** The state of a snapshot, or of a session that has not begun. */
-export const initialState = (snapshot = null) => ({ answer: snapshot, connection: CONNECTED, cancelWanted: false });
+export const initialState = (snapshot = null) => ({
+  answer: snapshot,
+  connection: CONNECTED,
+  cancelWanted: false,
+});
 
 export const cursorOf = ({ answer }) => Number(answer?.lastEventId ?? 0);
 
@@ -26,13 +30,21 @@ export function phaseOf(state) {
 }
 
 function afterFault({ status, failures }, counts) {
-  if (counts && failures + 1 >= MOST_FAILURES) return { status: "failed", failures: failures + 1, reason: "connection" };
-  return status === "failed" ? { status, failures, reason: "connection" } : { status: "retrying", failures: failures + Number(counts) };
+  if (counts && failures + 1 >= MOST_FAILURES)
+    return { status: "failed", failures: failures + 1, reason: "connection" };
+  return status === "failed"
+    ? { status, failures, reason: "connection" }
+    : { status: "retrying", failures: failures + Number(counts) };
 }
 
 function afterRefusal({ failures }, { status, message }) {
   if ([409, 410, 429, 503].includes(status)) return { status: "retrying", failures };
-  return { status: "failed", failures, reason: { 401: "signed_out", 404: "gone" }[status] ?? "refused", message };
+  return {
+    status: "failed",
+    failures,
+    reason: { 401: "signed_out", 404: "gone" }[status] ?? "refused",
+    message,
+  };
 }
 
 export function reduce(state, action) {

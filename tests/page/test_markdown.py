@@ -89,9 +89,9 @@ def test_a_long_answer_grows_in_bounded_blocks_and_ends_as_one_render(page, kind
         element.querySelectorAll(".ub-continued :is(header, thead)").forEach((repeated) => repeated.remove());
         return element.textContent.replace(/\\s/g, "");
       };
-      const [whole, open] = [oneShot(text), grow(text, { every: 400, end: false })];
+      const [whole, open] = [oneShot(text), grow(text, { every: 250, end: false })];
       return {
-        ended: grow(text, { every: 400 }).isEqualNode(whole),
+        ended: grow(text, { every: 250 }).isEqualNode(whole),
         open: words(open) === words(whole),
         largest: Math.max(...Array.from(open.children, (block) => block.textContent.length)),
       };

@@ -5,7 +5,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.template import Context, Template
 from playwright.sync_api import expect
 
-from tests.page.texts import DEMO_TEXT
+from tests.page.texts import DEMO_TEXT, example
 from tests.support.model_server import CALLS, DONE, SILENCE, STOP, call
 
 HOSTS_STYLES = """() => ["html", "body", "#own", "#own-button", "td"].map((selector) => {
@@ -51,3 +51,10 @@ def test_a_chat_leaves_its_hosts_page_alone_and_survives_a_reload(open_chat, mod
 def test_a_tag_without_the_request_says_so():
     with pytest.raises(ImproperlyConfigured, match="need the request"):
         Template("{% load unbroken %}{% unbroken_chat %}").render(Context())
+
+
+def test_the_manuals_styles_apply(open_chat):
+    host = open_chat("/host?chat")
+    host.page.add_style_tag(content=example("css"))
+    expect(host.page.locator("unbroken-chat")).to_have_css("height", "500px")
+    expect(host.box).to_have_css("color", "rgb(40, 0, 80)")

@@ -5,17 +5,19 @@ import json
 from uuid import uuid4
 
 import pytest
+from django.contrib.auth.models import AnonymousUser
 from django.core.management import call_command
 from django.db import connection
+from django.template import RequestContext, Template
 from django.test.utils import CaptureQueriesContext
 
 from sessions_app.web.endpoint import CLEANUP
 from sessions_app.web.pages import views
 from tests.page import history
 from tests.page.chat import conversation_url
+from tests.page.texts import example
 from tests.support.client import Client
 from tests.support.model_server import CALLS, DONE, STOP, call
-from tests.support.waiting import listening, wait_for
 
 HTMX = {"HX-Request": "true"}
 
@@ -93,6 +95,16 @@ def test_a_long_conversation_costs_the_queries_and_bytes_of_a_short_one(rf, admi
     assert long_size < short_size * 1.05
 
 
+@pytest.mark.django_db
+def test_the_manuals_template_shows_both_to_the_owner_only(rf, admin_user):
+    session = history.add_conversation(admin_user, 1).sessions.get()
+    request = rf.get("/")
+    for user, shown in [(admin_user, True), (AnonymousUser(), False)]:
+        request.user = user
+        page = Template(example("django")).render(RequestContext(request, {"session_id": session.id}))
+        assert (f'data-session="{session.id}"' in page) == ("<unbroken-chat" in page) == shown
+
+
 def test_static_files_suit_a_manifest_storage(settings, tmp_path):
     settings.STATIC_ROOT = tmp_path
     settings.STORAGES = {
@@ -115,8 +127,7 @@ def test_the_feed_hears_of_another_workers_changes_without_redis(make_site, data
     site = make_site(database)
     history.add_to(site, "alice", 1)
     site.sql("UPDATE sessions_app_conversation SET updated_at = '2020-01-01 00:00:00'")
-    here, there = site.serve(wait=False), site.serve()
-    wait_for(lambda: listening(here.port))
+    here, there = site.serve(), site.serve()
     with feed_of(here.client("alice")) as changes:
         # As if it had been deleted and purged between two polls.
         site.sql("DELETE FROM sessions_app_session")

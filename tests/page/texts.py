@@ -1,5 +1,6 @@
-"""Answers of 100 KB, each of one kind."""
+"""Texts for tests: answers of 100 KB, each of one kind, and the manual's examples."""
 
+import re
 from itertools import count
 
 from tests.support.site import ROOT
@@ -23,5 +24,12 @@ LONG_TEXTS = {
     "table": _filled(
         "| Id | Type | Note | Size |\n|---|---|---|--:|\n", "| {0} | `delta` | kept **once** | 5 |\n"
     ),
+    "one line of code": _filled("```js\n", "step({0}, 'x');"),
+    "quotation": _filled("", f"> {SENTENCE}\n>\n"),
     "list": _filled("", "- Event {0} is stored\n  - and then *sent*\n"),
 }
+
+
+def example(language):
+    manual = (ROOT / "docs/chat-page.md").read_text("utf-8")
+    return re.search(f"```{language}\n(.*?)```", manual, re.DOTALL)[1]

@@ -14,14 +14,19 @@ export class UrlAddress {
   read() {
     const [before] = settings.urls.chat_conversation.split(settings.anyId);
     return {
-      conversationId: location.pathname.startsWith(before) ? location.pathname.slice(before.length) : undefined,
+      conversationId: location.pathname.startsWith(before)
+        ? location.pathname.slice(before.length)
+        : undefined,
       branch: new URLSearchParams(location.search).get("branch"),
     };
   }
 
   write({ conversationId, branch, title }, isVisit) {
-    const url = conversationId ? urlOf("chat_conversation", conversationId) + (branch ? `?branch=${branch}` : "") : urlOf("chat");
-    if (url !== location.pathname + location.search) history[isVisit ? "pushState" : "replaceState"](null, "", url);
+    const url = conversationId
+      ? urlOf("chat_conversation", conversationId) + (branch ? `?branch=${branch}` : "")
+      : urlOf("chat");
+    if (url !== location.pathname + location.search)
+      history[isVisit ? "pushState" : "replaceState"](null, "", url);
     document.title = title ?? this.#siteTitle;
   }
 }

@@ -84,10 +84,11 @@ class Chat {
         this.#composer.focus();
       },
       sidebar: () => this.#toggleSidebar(),
-      "sign-in": (link) => (link.search = new URLSearchParams({ next: location.pathname + location.search })),
     });
     this.#root.addEventListener("unbroken:phase", () => this.#update());
-    this.#root.addEventListener("click", ({ target }) => target.closest("summary") && !this.#thread.live && this.#scroller.hold());
+    this.#root.addEventListener("click", ({ target }) => {
+      if (target.closest("summary") && !this.#thread.live) this.#scroller.hold();
+    });
     this.#model.addEventListener("change", () => {
       browserMemory.set("model", this.#model.value);
       this.#modelFollowsThread = false;
@@ -96,7 +97,8 @@ class Chat {
     keyboard.addEventListener("keydown", (event) => {
       if (event.key !== "Escape" || event.defaultPrevented || isComposing(event)) return;
       // Escape has another job in a menu, a dialog and the search box.
-      if (this.#root.querySelector(":popover-open, dialog[open]") || event.target.closest("input, select")) return;
+      if (this.#root.querySelector(":popover-open, dialog[open]") || event.target.closest("input, select"))
+        return;
       if (this.#root.hasAttribute("data-drawer")) this.#toggleSidebar();
       else this.#thread.live?.stop();
     });
@@ -107,7 +109,9 @@ class Chat {
     // On a narrow screen the sidebar is a drawer over the thread.
     if (getComputedStyle(sidebar).position === "absolute") this.#root.toggleAttribute("data-drawer");
     else browserMemory.set("collapsed", this.#root.toggleAttribute("data-collapsed"));
-    [...this.#root.querySelectorAll("button[data-action=sidebar]")].find((button) => button.checkVisibility())?.focus();
+    [...this.#root.querySelectorAll("button[data-action=sidebar]")]
+      .find((button) => button.checkVisibility())
+      ?.focus();
   }
 
   #open({ conversationId, branch }, isVisit = false) {
@@ -163,7 +167,11 @@ class Chat {
     this.#root.toggleAttribute("data-empty", !conversationId && !turns.length);
     this.#root.toggleAttribute("data-busy", !free);
     if (this.#modelFollowsThread) this.#pickModel(turns.at(-1)?.dataset.model);
-    showOnly(this.#root.querySelector(".ub-dock"), "data-for", "demo" in this.#model.selectedOptions[0].dataset ? "demo" : "model");
+    showOnly(
+      this.#root.querySelector(".ub-dock"),
+      "data-for",
+      "demo" in this.#model.selectedOptions[0].dataset ? "demo" : "model",
+    );
   }
 }
 

@@ -15,12 +15,15 @@ export async function createSession(origin, body) {
   const attempt = earlier?.body.prompt === body.prompt ? earlier : { key: newKey(), body };
   browserMemory.set(name, attempt);
   try {
-    const created = JSON.parse(await request("POST", urlOf("sessions"), attempt.body, { "Idempotency-Key": attempt.key }));
+    const created = JSON.parse(
+      await request("POST", urlOf("sessions"), attempt.body, { "Idempotency-Key": attempt.key }),
+    );
     browserMemory.set(name, null);
     return created;
   } catch (error) {
     // These come after the server has looked for the key, so no earlier attempt was stored.
-    if (error instanceof Refusal && [400, 404, 409, 422].includes(error.status)) browserMemory.set(name, null);
+    if (error instanceof Refusal && [400, 404, 409, 422].includes(error.status))
+      browserMemory.set(name, null);
     throw error;
   }
 }

@@ -60,7 +60,9 @@ export class Feed {
       if (event === "changed") this.#share(JSON.parse(data));
     };
     while (!signal.aborted) {
-      const outcome = await readStream(urlOf("feed"), { signal, patienceMs: PATIENCE_MS, onEvent }).catch((error) => error);
+      const outcome = await readStream(urlOf("feed"), { signal, patienceMs: PATIENCE_MS, onEvent }).catch(
+        (error) => error,
+      );
       if (outcome === 204) return;
       await pause(Math.max(outcome.retryAfterMs ?? 0, backoffMs(++failures)), signal);
     }

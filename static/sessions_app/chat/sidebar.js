@@ -11,8 +11,8 @@ const YEAR_SECONDS = 365 * 24 * 3600;
 function place(menu, button) {
   const { left, top, bottom } = button.getBoundingClientRect();
   const below = bottom < innerHeight - 220;
-  const x = Math.max(8, Math.min(left, innerWidth - 252));
-  menu.style.inset = below ? `${bottom + 4}px auto auto ${x}px` : `auto auto ${innerHeight - top + 4}px ${x}px`;
+  const x = `clamp(8px, ${left}px, 100vw - 252px)`;
+  menu.style.inset = below ? `${bottom + 4}px auto auto ${x}` : `auto auto ${innerHeight - top + 4}px ${x}`;
 }
 
 export class Sidebar {

@@ -14,7 +14,9 @@ class Memory {
 
   get(name) {
     try {
-      return this.#unsaved.has(name) ? this.#unsaved.get(name) : JSON.parse(window[this.#area].getItem(PREFIX + name));
+      return this.#unsaved.has(name)
+        ? this.#unsaved.get(name)
+        : JSON.parse(window[this.#area].getItem(PREFIX + name));
     } catch {
       return null;
     }
@@ -31,7 +33,8 @@ class Memory {
   }
 
   clear() {
-    for (const key of Object.keys(window[this.#area])) if (key.startsWith(PREFIX)) window[this.#area].removeItem(key);
+    for (const key of Object.keys(window[this.#area]))
+      if (key.startsWith(PREFIX)) window[this.#area].removeItem(key);
   }
 }
 

@@ -31,7 +31,9 @@ export class Thread {
     column.addEventListener("unbroken:merge", ({ detail }) => this.#merge(detail.firstElementChild));
     this.#earlier.addEventListener("unbroken:merge", ({ detail }) => this.#prepend(detail.firstElementChild));
     const watch = ([{ isIntersecting }]) => isIntersecting && this.loadEarlier();
-    new IntersectionObserver(watch, { root: column.parentElement, rootMargin: "400px" }).observe(this.#earlier);
+    new IntersectionObserver(watch, { root: column.parentElement, rootMargin: "400px" }).observe(
+      this.#earlier,
+    );
   }
 
   get conversationId() {
@@ -87,7 +89,10 @@ export class Thread {
     await this.#load(this.#column, {
       branch: this.branch ?? "",
       newest: this.#root.dataset.newest ?? "",
-      have: this.turns.slice(-MOST_NAMED).flatMap((turn) => turn.dataset.number ?? []).join(),
+      have: this.turns
+        .slice(-MOST_NAMED)
+        .flatMap((turn) => turn.dataset.number ?? [])
+        .join(),
     });
   }
 
@@ -142,6 +147,7 @@ export class Thread {
     const turn = part("turn");
     turn.querySelector(".ub-bubble").textContent = prompt;
     this.#dropRequests();
+    this.#wanted = null;
     for (const each of replaced) each.remove();
     this.#root.append(turn);
     this.#scroller.toLatest();
@@ -158,7 +164,8 @@ export class Thread {
       if (this.#root.querySelector(`[data-turn="${created.id}"]`)) turn.remove();
       Object.assign(turn.dataset, { turn: created.id, parent: parentId ?? "" });
       answerOf(turn).begin(created.id);
-      if (sameVisit) Object.assign(this.#root.dataset, { conversation: created.conversationId, newest: created.id });
+      if (sameVisit)
+        Object.assign(this.#root.dataset, { conversation: created.conversationId, newest: created.id });
       return { ...created, isNew: !conversationId, shown: sameVisit };
     };
     const sending = (this.#sending = create(this.conversationId));

@@ -51,7 +51,6 @@ export class LiveAnswer extends HTMLElement {
       },
       approve: (button) => this.#decide(button, true),
       deny: (button) => this.#decide(button, false),
-      "sign-in": (link) => (link.search = new URLSearchParams({ next: location.pathname + location.search })),
     });
   }
 
@@ -85,7 +84,7 @@ export class LiveAnswer extends HTMLElement {
   }
 
   async #keepStopping() {
-    for (let failures = 0; !isOver(this.state); ) {
+    for (let failures = 0; !isOver(this.state);) {
       try {
         if ((await this.requestStop()) !== "cancelling") return;
         await pause(REPEAT_STOP_MS);
@@ -99,7 +98,8 @@ export class LiveAnswer extends HTMLElement {
   async #decide(button, approved) {
     const card = button.closest("[data-call]");
     const problem = card.querySelector("[role=alert]");
-    const setBusy = (busy) => card.querySelectorAll("button").forEach((each) => (each.ariaDisabled = String(busy)));
+    const setBusy = (busy) =>
+      card.querySelectorAll("button").forEach((each) => (each.ariaDisabled = String(busy)));
     setBusy(true);
     problem.hidden = true;
     try {
@@ -119,11 +119,21 @@ export class LiveAnswer extends HTMLElement {
   #announce() {
     const announcer = this.querySelector(".ub-announcer");
     const shown = (selector) => Array.from(this.querySelectorAll(selector), (each) => each.textContent);
-    const text = this.phase === "completed" ? shown(".ub-text:not([inert])").join(" ").slice(0, MOST_ANNOUNCED) : "";
+    const text =
+      this.phase === "completed" ? shown(".ub-text:not([inert])").join(" ").slice(0, MOST_ANNOUNCED) : "";
     const said = [word(this.phase), ...shown("[data-notice]:not([hidden]) > span"), text].join(" ").trim();
     // A label is read out, but is not found by a search of the page or copied with a selection.
-    announcer.replaceChildren(Object.assign(document.createElement("span"), { role: "img", ariaLabel: said }));
+    announcer.replaceChildren(
+      Object.assign(document.createElement("span"), { role: "img", ariaLabel: said }),
+    );
   }
 }
+
+// The page's address may have changed since the server wrote the link.
+onAction(document, {
+  "sign-in": (link) =>
+    link.closest(".unbroken") &&
+    (link.search = new URLSearchParams({ next: location.pathname + location.search })),
+});
 
 customElements.define("unbroken-answer", LiveAnswer);

@@ -49,7 +49,9 @@ function report(answer, error) {
   if (error instanceof Gap) return;
   const refused = error instanceof Refusal && (!error.passing || error.retryAfterMs);
   answer.dispatch(
-    refused ? { type: "refused", status: error.status, message: error.message } : { type: "fault", online: navigator.onLine },
+    refused
+      ? { type: "refused", status: error.status, message: error.message }
+      : { type: "fault", online: navigator.onLine },
   );
 }
 

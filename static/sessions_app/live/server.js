@@ -68,10 +68,13 @@ export async function readStream(url, { signal, patienceMs, onOpen, onEvent }) {
   };
   try {
     heard();
-    const response = await accepted(await fetch(url, { cache: "no-store", signal: AbortSignal.any([signal, own.signal]) }));
+    const response = await accepted(
+      await fetch(url, { cache: "no-store", signal: AbortSignal.any([signal, own.signal]) }),
+    );
     if (response.status === 204) return 204;
     // A captive portal or a sign-in proxy answers 200 with a page.
-    if (!response.headers.get("Content-Type")?.startsWith("text/event-stream")) throw new TypeError("not a stream");
+    if (!response.headers.get("Content-Type")?.startsWith("text/event-stream"))
+      throw new TypeError("not a stream");
     onOpen?.();
     const parser = createParser({ onEvent });
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();

@@ -15,7 +15,8 @@ export function pause(ms, signal, firm = false) {
   return new Promise((resolve) => {
     if (over.aborted) resolve();
     over.addEventListener("abort", resolve);
-    if (!firm) for (const name of ["online", "unbroken:reachable"]) addEventListener(name, resolve, { signal: over });
+    if (!firm)
+      for (const name of ["online", "unbroken:reachable"]) addEventListener(name, resolve, { signal: over });
   });
 }
 

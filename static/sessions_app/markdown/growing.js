@@ -7,7 +7,7 @@ import { blocksOf, htmlOf } from "./parser.js";
 // An open block longer than this is cut into pieces until the last render joins them.
 const PIECE = 4000;
 // The most new text that one update takes in.
-const BITE = 3000;
+const BITE = 1500;
 
 function lineStarts(text) {
   return [0, ...Array.from(text.matchAll(/\r\n?|\n/g), (match) => match.index + match[0].length)];
@@ -19,18 +19,28 @@ function cutOf(tokens, source) {
   const [first, end] = tokens[0].map;
   const lastLine = Math.min(end, starts.length) - 1;
   const withHead = (lines) =>
-    lastLine > first + lines && { at: starts[lastLine], head: source.slice(starts[first], starts[first + lines]) };
+    lastLine > first + lines && {
+      at: starts[lastLine],
+      head: source.slice(starts[first], starts[first + lines]),
+    };
   switch (tokens[0].type) {
-    case "fence":
-      return withHead(1);
+    case "fence": {
+      const oneLongLine = lastLine > first && source.length - starts[lastLine] > PIECE;
+      return oneLongLine
+        ? { at: source.length - 1, head: source.slice(starts[first], starts[first + 1]) }
+        : withHead(1);
+    }
     case "table_open":
       return withHead(2);
     case "paragraph_open": {
-      const at = Math.max(...["\n", ". ", "。"].map((mark) => source.lastIndexOf(mark, source.length - 3) + mark.length));
+      const at = Math.max(
+        ...["\n", ". ", "。"].map((mark) => source.lastIndexOf(mark, source.length - 3) + mark.length),
+      );
       return { at: at > PIECE / 2 ? at : source.lastIndexOf(" ") + 1, head: "" };
     }
     default: {
-      const item = tokens.findLast((token) => token.type === "list_item_open" && token.level === 1);
+      // A list's last item, or a quotation's last block.
+      const item = tokens.findLast((token) => token.level === 1 && token.map);
       return item && item.map[0] > first && { at: starts[item.map[0]], head: "" };
     }
   }
@@ -63,7 +73,9 @@ export class GrowingMarkdown {
     this.#open += added;
     const blocks = blocksOf(this.#open);
     const shown = this.#settledBlocks + blocks.length;
-    blocks.forEach((tokens, index) => this.#show(this.#settledBlocks + index, tokens, !index && this.#continues));
+    blocks.forEach((tokens, index) =>
+      this.#show(this.#settledBlocks + index, tokens, !index && this.#continues),
+    );
     for (const { element } of this.#blocks.splice(shown)) element.remove();
     if (!whole) this.#settle(blocks);
     return this.#text.length === text.length;
@@ -95,7 +107,8 @@ export class GrowingMarkdown {
   #show(index, tokens, continues) {
     const block = (this.#blocks[index] ??= {});
     const html = htmlOf(tokens);
-    if (block.html !== html || block.continues !== continues) this.#draw(Object.assign(block, { html, continues }));
+    if (block.html !== html || block.continues !== continues)
+      this.#draw(Object.assign(block, { html, continues }));
   }
 
   #draw(block) {

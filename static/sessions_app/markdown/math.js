@@ -25,7 +25,8 @@ function inline(state, silent) {
 }
 
 function block(state, start, end, silent) {
-  const textOf = (line) => state.src.slice(state.bMarks[line] + state.tShift[line], state.eMarks[line]).trimEnd();
+  const textOf = (line) =>
+    state.src.slice(state.bMarks[line] + state.tShift[line], state.eMarks[line]).trimEnd();
   const opening = state.bMarks[start] + state.tShift[start];
   const closer = CLOSERS[state.src.slice(opening, opening + 2)];
   if (!closer || state.sCount[start] - state.blkIndent >= 4) return false;
@@ -38,7 +39,11 @@ function block(state, start, end, silent) {
     if (at < text.length - closer.length) return false;
     if (!silent) {
       state.line = line + 1;
-      Object.assign(state.push("math", "", 0), { content: lines.join("\n"), map: [start, state.line], meta: { display: true } });
+      Object.assign(state.push("math", "", 0), {
+        content: lines.join("\n"),
+        map: [start, state.line],
+        meta: { display: true },
+      });
     }
     return true;
   }
@@ -47,7 +52,9 @@ function block(state, start, end, silent) {
 
 export function math(markdown) {
   markdown.inline.ruler.before("escape", "math", inline);
-  markdown.block.ruler.before("table", "math", block, { alt: ["paragraph", "reference", "blockquote", "list"] });
+  markdown.block.ruler.before("table", "math", block, {
+    alt: ["paragraph", "reference", "blockquote", "list"],
+  });
   markdown.renderer.rules.math = (tokens, index) => {
     const { content, meta } = tokens[index];
     return `<span class="ub-math${meta.display ? " ub-display" : ""}">${markdown.utils.escapeHtml(content.trim())}</span>`;
