@@ -56,6 +56,8 @@ class Producers:
 
     def start(self, claim: Claim) -> None:
         session = claim.session
+        if session.worker_id != self._lease.id:  # that lease was lost meanwhile, and the session with it
+            return
         producer = Producer(claim, Log(self.writer, session, claim.progress), self.services)
         tail = self._tails.begin_producing(session.id, claim.progress.last_record)
         task = spawn(self._produce(producer), f"session {session.id}")
@@ -141,6 +143,8 @@ class Producers:
                 try:
                     self.start(await db.read_patiently(leases.resume, session, lease_id))
                     self._hints.tell("owner", session.owner_id)
+                except LeaseLost:  # taken over again, or deleted
+                    continue
                 except (InvalidLog, msgspec.DecodeError) as error:
                     logger.error("session=%s Its log is damaged (%s).", session.id, type(error).__name__)
                 self.look_now.set()  # there may be more

@@ -135,6 +135,9 @@ def claim(worker_id: UUID, session_ids: Collection[UUID]) -> list[Session]:
 def resume(session: Session, worker_id: UUID) -> Claim:
     """Read back the log of a session that `claim` returned."""
     progress = Progress(log.entries(session.id))  # first: after an outage here, this is called again
+    # A worker that froze since its claim has read its successor's events, and would run its calls.
+    if not Session.objects.filter(id=session.id, worker=worker_id, epoch=session.epoch + 1).exists():
+        raise LeaseLost
     interrupted = session.phase == Phase.STREAMING and session.epoch > 0
     session.worker_id, session.epoch = worker_id, session.epoch + 1
     return Claim(session, progress, interrupted)

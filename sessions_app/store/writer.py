@@ -11,7 +11,7 @@ import msgspec
 from ..errors import Unavailable
 from ..models import Session
 from ..protocol.events import Delta, Event, Note, Record
-from ..protocol.phases import Phase
+from ..protocol.phases import InvalidLog, Phase
 from ..protocol.text import byte_length, clean, clean_json
 from . import db
 from .commit import Append, commit
@@ -155,7 +155,12 @@ class Writer:
         # Logs from before a lost lease may still be here, and must not pass under the new one.
         by_lease: dict[UUID | None, dict[Log, Append]] = {}
         for log in logs:
-            append = log.seal()
+            try:
+                append = log.seal()
+            except InvalidLog:
+                logger.exception("session=%s Its producer broke the log's rules.", log.session.id)
+                self._on_refusal(log)
+                continue
             if not log.refused and (append.entries or append.closing):
                 by_lease.setdefault(log.session.worker_id, {})[log] = append
         for worker_id, batch in by_lease.items():

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from asgiref.sync import ThreadSensitiveContext
-from django.core.exceptions import RequestAborted
+from django.core import exceptions
 from django.core.handlers.asgi import ASGIHandler
 
 from ..conf import config
@@ -51,13 +51,17 @@ class Handler(ASGIHandler):
                     await self.handle(scope, receive, send)
             except TooLarge:
                 await self.send_response(body_limit.reply(dict(scope["headers"]).get(b"origin", b"")), send)
-            except RequestAborted:
+            except exceptions.RequestAborted:
                 pass
 
     def create_request(self, scope: Any, body_file: Any) -> Any:
         try:
             return super().create_request(scope, body_file)
-        except (LookupError, ValueError):  # an unknown charset in one of its parameters
+        except (
+            LookupError,
+            ValueError,
+            exceptions.BadRequest,
+        ):  # an unknown charset in one of its parameters
             return None, refusal_reply(BadRequest("The Content-Type header cannot be read."))
 
 

@@ -65,6 +65,17 @@ def test_a_claim_survives_an_outage_while_its_log_is_read(monkeypatch):
     assert leases.resume(session, new).session.epoch == Session.objects.get().epoch
 
 
+def test_a_worker_that_froze_after_its_claim_does_not_resume_its_successors_log():
+    first, frozen, successor = new_worker(), new_worker(), new_worker()
+    session_id = new_claim(first).session.id
+    leases.retire(first)
+    [session] = leases.claim(frozen, [session_id])
+    leases.retire(frozen, crashed=True)
+    say(successor, *leases.claim(successor, [session_id]), 2)
+    with pytest.raises(LeaseLost):
+        leases.resume(session, frozen)
+
+
 def test_an_outage_that_silenced_everyone_takes_nobody_for_dead():
     first, second = new_worker(), new_worker()
     fall_silent(first), fall_silent(second)

@@ -114,6 +114,14 @@ async def test_a_deleted_session_does_not_fail_the_others_in_its_commit(rig):
     assert [log.refused for log in logs] == [False, False, False, True, False]
 
 
+async def test_text_after_an_ending_does_not_fail_the_others_in_its_commit(rig):
+    wrong, sound = await rig.open_log(), await rig.open_log()
+    wrong.append(Done("stop"))
+    wrong.say(TextDelta("late"))
+    await end(sound)
+    assert (wrong.refused, len(await rig.stored(wrong)), len(await rig.stored(sound))) == (True, 1, 2)
+
+
 async def test_a_fault_in_the_writer_leaves_no_gap_and_nobody_waiting(rig, monkeypatch):
     log = await rig.open_log()
     with monkeypatch.context() as patch:
