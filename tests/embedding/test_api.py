@@ -123,7 +123,6 @@ def test_a_rollback_leaves_nothing_and_a_commit_runs(serving, user, model):
 def test_a_follow_up_waits_for_its_predecessor_only_outside_a_transaction(serving, user):
     first = api.start("approve", user=user, model="demo")
     follow_up = {"user": user, "conversation_id": first.conversation_id}
-    assert refusal(api.start, "too soon", **follow_up) == "busy"
     call = until(first, "tool_approval").event
     assert refusal(first.decide, call.tool_call_id, approved="false") == "bad_request"
     with transaction.atomic():
@@ -165,4 +164,5 @@ def test_bad_input_and_limits_are_refused(user, settings):
     session = api.start("x", user=user, idempotency_key="order 1")
     assert api.start("x", user=user, idempotency_key="order 1") == session
     assert refusal(api.start, "y", user=user, idempotency_key="order 1") == "idempotency_mismatch"
+    assert refusal(api.start, "x", user=user, conversation_id=session.conversation_id) == "busy"
     assert refusal(api.start, "x", user=user) == "too_many_active"

@@ -57,7 +57,7 @@ def test_the_first_admin_chats_in_chinese(server, browser_for):
     page = browser_for(server, None, locale="zh-CN").new_page()
     page.goto(re.search(r"Sign in as .*(http\S+)", server.output)[1])
     page.locator("textarea[name=prompt]").fill("上海天气怎么样")
-    page.get_by_role("button", name="发送").click()
+    page.get_by_role("button", name="发送", exact=True).click()
     assert "18°C，多云" in page.locator("[data-phase=completed]").inner_text()
     assert page.goto("/admin/sessions_app/session/").ok
     assert "Traceback" not in server.output
