@@ -17,6 +17,12 @@ def explode(reason: str) -> str:
     raise ValueError(reason)
 
 
+@tool
+def crash(reason: str) -> str:
+    """Fail in a way that only the operator is told of."""
+    raise RuntimeError(reason) from OSError(reason)
+
+
 def test_logs_carry_ids_and_no_secrets(make_site, model, database, staff_of):
     site = make_site(database, **model.settings, API_KEY=KEY, TOOLS=["tests.operations.test_logs"])
     server = site.serve(env={"DJANGO_LOG_LEVEL": "DEBUG"})
@@ -24,6 +30,7 @@ def test_logs_carry_ids_and_no_secrets(make_site, model, database, staff_of):
     scripts = [
         [[SECRET, STOP]],
         [[SECRET, call("explode", {"reason": SECRET}), CALLS], [SECRET, STOP]],
+        [[call("crash", {"reason": SECRET}), CALLS], [SECRET, STOP]],
         [[call("explode", f"{{{SECRET}"), CALLS], [call(SECRET), CALLS], [SECRET, STOP]],
         [[Status(401, {"error": {"message": f"bad key {KEY}"}})]],
         [[Status(500, SECRET, {"Retry-After": "0"})], [SECRET, STOP]],
