@@ -86,14 +86,14 @@ async def run(folder, answers, seed, database="postgres", users=100, fencing=Tru
         finally:
             over.set()
             await striking
-        await _look_back(everyone, users)
+        await _look_back(everyone, users, patience)
         return _judge(site, [user.seen for user in everyone], faults.done)
 
 
-async def _look_back(everyone, at_once):
+async def _look_back(everyone, at_once, patience):
     async def go_through(share):
         for user in share:
-            await user.look_back()
+            await user.look_back(patience)
 
     await asyncio.gather(*(go_through(everyone[first::at_once]) for first in range(at_once)))
 

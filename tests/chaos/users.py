@@ -58,10 +58,10 @@ class User:
                 self._tasks.create_task(self._stop())
         return created["conversationId"]
 
-    async def look_back(self):
+    async def look_back(self, patience):
         if self.seen.session:
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(30):
+                async with asyncio.timeout(patience):
                     _, self.seen.snapshot = await self._request(
                         "GET", f"/sessions/{self.seen.session}", [200]
                     )

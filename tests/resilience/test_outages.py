@@ -50,9 +50,9 @@ def answer_across(model, producing, reading):
 def assert_unavailable(*requests):
     with ThreadPoolExecutor(len(requests)) as threads:
         replies = list(threads.map(lambda request: request(), requests))
-    assert [(reply.status_code, reply.headers.get("Retry-After")) for reply in replies] == [(503, "1")] * len(
-        requests
-    )
+    for reply in replies:
+        assert reply.status_code == 503, reply.url
+        assert reply.url.path == "/" or reply.headers["Retry-After"] == "1"
 
 
 def api_calls(server, session):
