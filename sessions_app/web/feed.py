@@ -14,7 +14,7 @@ from functools import cache
 from typing import NamedTuple
 from uuid import UUID
 
-from django.db.models import Count, Q
+from django.db.models import Count, Max, Q
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.utils import timezone
 from django_eventstream import EventRequest
@@ -32,7 +32,7 @@ from .endpoint import count_stream, endpoint, stream_reply
 
 POLL_SECONDS = 1
 LEAST_PAUSE_SECONDS = 0.1
-POLLS_A_COUNT = 5
+POLLS_A_TALLY = 5
 # A row is committed some time after its `updated_at`, which may be from another host's clock.
 OVERLAP = timedelta(seconds=15)
 
@@ -56,9 +56,11 @@ def _changes(owner_ids: set[OwnerId], since: datetime) -> set[Change]:
     return {Change(*row) for row in recent.values_list("id", "owner_id", "updated_at")}
 
 
-def _counts(owner_ids: set[OwnerId]) -> dict[OwnerId, int]:
-    found = Conversation.objects.filter(owner__in=owner_ids).values_list("owner_id").annotate(n=Count("*"))
-    return dict.fromkeys(owner_ids, 0) | dict(found)
+def _tallies(owner_ids: set[OwnerId]) -> dict[OwnerId, object]:
+    """A value for each owner that differs after a purge, even if a new conversation evens the count."""
+    by_owner = Conversation.objects.filter(owner__in=owner_ids).values_list("owner_id")
+    rows = by_owner.annotate(count=Count("*"), latest=Max("updated_at"))
+    return dict.fromkeys(owner_ids) | {owner_id: tally for owner_id, *tally in rows}
 
 
 class Watcher:
@@ -66,7 +68,7 @@ class Watcher:
 
     def __init__(self, running: worker.Worker) -> None:
         self._feeds: Counter[OwnerId] = Counter()
-        self._counts: dict[OwnerId, int] = {}
+        self._tallies: dict[OwnerId, object] = {}
         self._seen: set[Change] = set()
         self._polled_at = timezone.now()
         self._polls = 0
@@ -76,8 +78,8 @@ class Watcher:
 
     @contextlib.asynccontextmanager
     async def watching(self, owner_id: OwnerId) -> AsyncGenerator[None]:
-        count = await db.read_patiently(_counts, {owner_id})
-        self._counts = count | self._counts
+        tally = await db.read_patiently(_tallies, {owner_id})
+        self._tallies = tally | self._tallies
         self._feeds[owner_id] += 1
         if not self._poller:
             self._polled_at = timezone.now()
@@ -87,7 +89,7 @@ class Watcher:
         finally:
             self._feeds[owner_id] -= 1
             if not self._feeds[owner_id]:
-                del self._feeds[owner_id], self._counts[owner_id]
+                del self._feeds[owner_id], self._tallies[owner_id]
             if self._poller and not self._feeds:
                 self._poller.cancel()
                 self._poller = None
@@ -108,16 +110,16 @@ class Watcher:
         for channel, ids in changed.items():
             _publish(channel, sorted(ids))
         self._polls += 1
-        if self._polls % POLLS_A_COUNT == 0:
+        if self._polls % POLLS_A_TALLY == 0:
             await self._notice_purges()
         await asyncio.sleep(LEAST_PAUSE_SECONDS)
         await nap(self._hinted, POLL_SECONDS - LEAST_PAUSE_SECONDS)
 
     async def _notice_purges(self) -> None:
-        """An old conversation can be deleted and purged between two polls, which only a count shows."""
-        for owner_id, count in (await db.read(_counts, set(self._feeds))).items():
-            if self._counts.get(owner_id, count) != count:
-                self._counts[owner_id] = count
+        """An old conversation can be deleted and purged between two polls, which only a tally shows."""
+        for owner_id, tally in (await db.read(_tallies, set(self._feeds))).items():
+            if self._tallies.get(owner_id, tally) != tally:
+                self._tallies[owner_id] = tally
                 _publish(_channel(owner_id), None)
 
 

@@ -3,6 +3,7 @@
 import { part } from "../dom.js";
 
 const MOST_HIGHLIGHTED = 200_000;
+const LONG_LINE = /^.{1000}/m; // minified code, on which some grammars are quadratic
 const TEX_OPTIONS = { throwOnError: true, maxSize: [20, 200] };
 
 function lazy(load) {
@@ -33,7 +34,7 @@ function frameCode(source, missing) {
   const frame = part("code");
   const code = frame.querySelector("code");
   frame.querySelector(".ub-code-language").textContent = language;
-  if (highlighter.loaded?.getLanguage(language) && text.length < MOST_HIGHLIGHTED) {
+  if (highlighter.loaded?.getLanguage(language) && text.length < MOST_HIGHLIGHTED && !LONG_LINE.test(text)) {
     code.innerHTML = highlighter.loaded.highlight(text, { language, ignoreIllegals: true }).value;
   } else code.textContent = text;
   if (language && !highlighter.loaded) missing.add(highlighter);

@@ -98,17 +98,17 @@ export class GrowingMarkdown {
     const { at, head } = cutOf(tokens, this.#open) || {};
     const piece = at && blocksOf(this.#open.slice(0, at))[0];
     if (!piece) return;
-    this.#show(this.#settledBlocks++, piece, this.#continues);
+    this.#show(this.#settledBlocks++, piece, this.#continues, true);
     this.#open = head + this.#open.slice(at);
     this.#continues = true;
     blocksOf(this.#open).forEach((rest, index) => this.#show(this.#settledBlocks + index, rest, !index));
   }
 
-  #show(index, tokens, continues) {
+  #show(index, tokens, continues, cut = false) {
     const block = (this.#blocks[index] ??= {});
     const html = htmlOf(tokens);
-    if (block.html !== html || block.continues !== continues)
-      this.#draw(Object.assign(block, { html, continues }));
+    if (block.html === html && block.continues === continues && block.cut === cut) return;
+    this.#draw(Object.assign(block, { html, continues, cut }));
   }
 
   #draw(block) {
@@ -116,7 +116,12 @@ export class GrowingMarkdown {
     holder.innerHTML = block.html;
     const improvable = decorate(holder);
     const fresh = holder.firstElementChild;
-    if (block.continues) fresh.classList.add("ub-continued");
+    // On the old element too, or `patch` would replace it.
+    for (const element of [fresh, block.element]) {
+      element?.classList.toggle("ub-continued", block.continues);
+      element?.classList.toggle("ub-cut", block.cut);
+      if (element?.className === "") element.removeAttribute("class");
+    }
     block.element = block.element ? patch(block.element, fresh) : this.#root.appendChild(fresh);
     if (!improvable || block.waits) return;
     block.waits = true;
