@@ -7,7 +7,7 @@ from uuid import uuid4
 import pytest
 from django.contrib.auth.models import AnonymousUser
 from django.core.management import call_command
-from django.db import connection
+from django.db import OperationalError, connection
 from django.template import RequestContext, Template
 from django.test.utils import CaptureQueriesContext
 
@@ -103,6 +103,18 @@ def test_the_manuals_template_shows_both_to_the_owner_only(rf, admin_user):
         request.user = user
         page = Template(example("django")).render(RequestContext(request, {"session_id": session.id}))
         assert (f'data-session="{session.id}"' in page) == ("<unbroken-chat" in page) == shown
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_database_outage_is_a_503_with_retry_after(rf, admin_user):
+    def unavailable(*_):
+        raise OperationalError("database is locked")
+
+    request = rf.get("/")
+    request.user, request.scope = admin_user, {CLEANUP: None}
+    with connection.execute_wrapper(unavailable):
+        page = views.chat(request)
+    assert (page.status_code, page["Retry-After"]) == (503, "1")
 
 
 def test_static_files_suit_a_manifest_storage(settings, tmp_path):

@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.views import redirect_to_login
-from django.db import InterfaceError, OperationalError
 from django.db.transaction import non_atomic_requests
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -14,6 +13,7 @@ from django.views.decorators.http import require_safe
 
 from ...conf import config
 from ...errors import Refusal, Unavailable
+from ...store import outages
 from ..callers import Caller
 from ..endpoint import refusal_reply, require_asgi
 from .policy import content_security_policy
@@ -39,7 +39,10 @@ def page_view(handler: View) -> View:
             response = handler(request, visitor(request), **path_arguments)
         except Refusal as refusal:
             response = _refuse(request, refusal)
-        except (OperationalError, InterfaceError):
+        except Exception as error:
+            if not outages.is_outage(error):
+                raise
+            outages.recover_from(error)
             response = _refuse(request, Unavailable())
         response["Content-Security-Policy"] = content_security_policy()
         response["X-DNS-Prefetch-Control"] = "off"  # or a link in an answer could leak through its host name
@@ -53,4 +56,7 @@ def _refuse(request: HttpRequest, refusal: Refusal) -> HttpResponse:
         return refusal_reply(refusal)
     if refusal.status == 401:
         return redirect_to_login(request.get_full_path())
-    return render(request, "sessions_app/refused.html", {"refusal": refusal}, status=refusal.status)
+    response = render(request, "sessions_app/refused.html", {"refusal": refusal}, status=refusal.status)
+    if refusal.retry_after:
+        response["Retry-After"] = refusal.retry_after
+    return response
