@@ -75,9 +75,9 @@ async def run(folder, answers, seed, database="postgres", users=100, fencing=Tru
                 try:
                     conversation = await asyncio.wait_for(user.ask(conversation), patience)
                 except TimeoutError:
-                    return user.seen.surprises.append(f"no ending in {patience} s")
+                    user.seen.surprises.append(f"no ending in {patience} s")
+                    break
             over.set()
-            return None
 
         over = threading.Event()
         striking = asyncio.ensure_future(asyncio.to_thread(faults.strike_until, over, only))
