@@ -208,8 +208,8 @@ def start(
     new = NewSession(
         owner_id=owner_id,
         prompt=prompt,
-        conversation_id=None if conversation_id is None else access.parse_id(conversation_id, "conversation"),
-        parent_id=parent_id if parent_id is None or parent_id is UNSET else access.parse_id(parent_id),
+        conversation_id=access.optional_id(conversation_id, "conversation"),
+        parent_id=parent_id if parent_id is UNSET else access.optional_id(parent_id, "parent session"),
         model=model,
         idempotency_key=idempotency_key and f"python {owner_id}\n{idempotency_key}",
     )

@@ -79,6 +79,8 @@ class Session(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     ended_at = models.DateTimeField(null=True)
     last_event_id = models.PositiveIntegerField(null=True)  # set by the terminal event
+    # Used when it last stopped for approvals: they count toward the budget though it may never end.
+    tokens = models.PositiveBigIntegerField(default=0)
     pruned = models.BooleanField(default=False)
 
     worker = models.ForeignKey(Worker, models.DO_NOTHING, null=True, db_index=False, related_name="sessions")

@@ -103,6 +103,7 @@ class Migration(migrations.Migration):
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("ended_at", models.DateTimeField(null=True)),
                 ("last_event_id", models.PositiveIntegerField(null=True)),
+                ("tokens", models.PositiveBigIntegerField(default=0)),
                 ("pruned", models.BooleanField(default=False)),
                 ("epoch", models.PositiveIntegerField(default=0)),
                 ("crashes", models.PositiveSmallIntegerField(default=0)),

@@ -27,6 +27,10 @@ NAME_LENGTH = 200
 UNPARSED_BYTES = 4096  # kept of arguments that are not a JSON object
 
 
+class CancelRequested(Exception):
+    """A cancel was found in the table before the worker's poll brought it."""
+
+
 def new_call_id() -> str:
     return f"call_{secrets.token_hex(6)}"
 
@@ -104,17 +108,24 @@ class Calls:
                     await self._apply_decisions()
                 if self._fold.phase is Phase.WAITING:
                     return
-                # A call's start is stored, under the lease, before it runs.
-                await self._log.committed()
-                await self._lease.until_fresh()
-                for call in self._fold.open_calls:
-                    if call.status == "running" and call.tool_call_id not in self._running:
-                        self._running[call.tool_call_id] = spawn(self._run(call), f"tool {call.name}")
+                await self._start_stored_calls()
                 await self._next_news()
                 self._record_finished()
-        except asyncio.CancelledError:
+        except (asyncio.CancelledError, CancelRequested):
             await self._stop_running()
             raise
+
+    async def _start_stored_calls(self) -> None:
+        """A call's start is stored, under the lease, before it runs; and none runs after a Stop."""
+        await self._log.committed()
+        running = [call for call in self._fold.open_calls if call.status == "running"]
+        new = [call for call in running if call.tool_call_id not in self._running]
+        stopped = bool(new) and await db.read_patiently(decisions.cancelling, self._log.session.id)
+        if stopped:
+            raise CancelRequested
+        await self._lease.until_fresh()
+        for call in new:
+            self._running[call.tool_call_id] = spawn(self._run(call), f"tool {call.name}")
 
     async def _apply_decisions(self) -> None:
         self._decided.clear()

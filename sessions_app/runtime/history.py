@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -24,13 +24,16 @@ MOST_RESERVED_TOKENS = 8192
 
 
 class History:
-    def __init__(self, model: Model, tools: Iterable[Tool], earlier: Iterable[Turn]) -> None:
+    def __init__(self, model: Model, tools: Iterable[Tool], earlier: Sequence[Turn]) -> None:
         self.omitted = 0  # of the oldest turns
         self._model = model
         self._call_ids: set[str] = set()
-        self._earlier = deque(
-            (closed, _turn_tokens(closed)) for turn in earlier if (closed := self._closed(turn)) is not None
+        # The output that overfilled a request may be any earlier turn's.
+        overfull = max(
+            (n for n, turn in enumerate(earlier) if turn.error_code == "context_length"), default=0
         )
+        closed = (self._closed(turn, shorten=n < overfull) for n, turn in enumerate(earlier))
+        self._earlier = deque((turn, _turn_tokens(turn)) for turn in closed if turn is not None)
         offered = [(tool.name, tool.description, tool.parameters) for tool in tools]
         self._tokens = _tokens((model.system_prompt, offered)) + sum(size for _, size in self._earlier)
 
@@ -50,14 +53,14 @@ class History:
         usual = min(self._model.context_tokens // 4, MOST_RESERVED_TOKENS)
         return next((limit for limit in limits if isinstance(limit, int) and limit > 0), usual)
 
-    def _closed(self, turn: Turn) -> Turn | None:
+    def _closed(self, turn: Turn, shorten: bool) -> Turn | None:
         """An ended turn, with the model's text last, so that the roles alternate."""
         # What a server refused once, it would refuse in every later request.
         refused = turn.error_code in CAUSED_BY_CONTENT
         turn = self._sendable(turn, self._call_ids)
         if refused and not turn.steps:
             return None
-        if refused:
+        if refused or shorten:
             for call in (call for step in turn.steps for call in step.calls):
                 filtered = turn.error_code == "content_filter"
                 call.output = FILTERED_OUTPUT if filtered else clipped(call.output, REFUSED_OUTPUT_BYTES)

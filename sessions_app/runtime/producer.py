@@ -13,9 +13,8 @@ from ..protocol.phases import Phase
 from ..protocol.text import byte_length
 from ..providers.base import ProviderError
 from ..store.leases import Claim, LeaseLost
-from ..store.log import now_ms
 from ..store.writer import Log
-from .calls import close_open_calls
+from .calls import CancelRequested, close_open_calls
 from .custom import CustomLoop
 from .tool_loop import Services, ToolLoop
 
@@ -71,12 +70,14 @@ class Producer:
 
     async def _work(self) -> Terminal | None:
         limit = config().max_answer_seconds
-        scope = asyncio.timeout(limit - self.log.progress.active_ms_at(now_ms()) / 1000)
+        scope = asyncio.timeout(limit - self.log.progress.active_ms / 1000)
         try:
             async with scope as self._scope:
                 return await self._answer()
         except LeaseLost:
             raise
+        except CancelRequested:
+            return Cancelled()
         except Exception as error:
             if self._stopped:
                 return self._ending

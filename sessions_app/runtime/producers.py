@@ -11,7 +11,7 @@ from ..conf import config
 from ..protocol.events import Cancelled
 from ..protocol.phases import InvalidLog, Phase
 from ..providers import Providers
-from ..store import db, leases
+from ..store import commit, db, leases
 from ..store.commit import Append
 from ..store.leases import Claim, LeaseLost, Pending
 from ..store.writer import Log, Writer
@@ -35,12 +35,13 @@ CLAIMS_AT_ONCE = 50
 
 class Producers:
     def __init__(self, lease: Lease, tails: Tails, hints: Hints) -> None:
-        pacing = Pacing(lambda: len(self._running))
+        self._pacing = pacing = Pacing(lambda: len(self._running))
         self.writer = Writer(self._committed, self._refused, pacing.between_commits)
         self.services = Services(lease, Providers(), Toolboxes(), pacing.until_next_read)
         self.starting: set[UUID] = set()  # being stored, with this worker as their holder
         self.look_now = asyncio.Event()
         self.claiming = True
+        self._idle = False
         self._lease = lease
         self._tails = tails
         self._hints = hints
@@ -52,6 +53,8 @@ class Producers:
 
     @property
     def room(self) -> float:
+        if self._pacing.overloaded:
+            return 0
         return (config().max_active_per_worker or float("inf")) - len(self)
 
     def start(self, claim: Claim) -> None:
@@ -61,6 +64,9 @@ class Producers:
         producer = Producer(claim, Log(self.writer, session, claim.progress), self.services)
         tail = self._tails.begin_producing(session.id, claim.progress.last_record)
         task = spawn(self._produce(producer), f"session {session.id}")
+        if self._idle:  # a cancel through another worker must not wait for the idle poll
+            self._idle = False
+            asyncio.get_running_loop().call_later(BUSY_POLL_SECONDS, self.look_now.set)
         self._running[session.id] = producer, task
 
         def forget(_: object) -> None:
@@ -105,7 +111,8 @@ class Producers:
                 else:
                     self._running[row.id][0].decided.set()
             await self._claim(await self._claimable(free))
-        await nap(self.look_now, BUSY_POLL_SECONDS if self._running else IDLE_POLL_SECONDS)
+        self._idle = not self._running
+        await nap(self.look_now, IDLE_POLL_SECONDS if self._idle else BUSY_POLL_SECONDS)
 
     async def drop_orphans(self) -> None:
         """Make the sessions that this worker runs, and those that the table says it holds, the same."""
@@ -147,6 +154,7 @@ class Producers:
                     continue
                 except (InvalidLog, msgspec.DecodeError) as error:
                     logger.error("session=%s Its log is damaged (%s).", session.id, type(error).__name__)
+                    await db.write(commit.fail_damaged, lease_id, session)
                 self.look_now.set()  # there may be more
 
     def _committed(self, appends: list[Append]) -> None:

@@ -36,7 +36,7 @@ class Reply(msgspec.Struct):
 async def say(log: Log, delta: Delta) -> None:
     """Record a delta, within the answer's size and the writer's buffer."""
     log.say(delta)
-    check_size(log.text_bytes)
+    check_size(log.size)
     if log.full:
         await log.committed()
 
@@ -112,7 +112,7 @@ class ModelStep:
                     else:
                         self._began = True
                         self._unshown_bytes += output.size
-                        check_size(self._log.text_bytes + self._unshown_bytes)
+                        check_size(self._log.size + self._unshown_bytes)
                     stall.touch()
         finally:
             stall.cancel()

@@ -20,7 +20,7 @@ from ..tools import Tool, Toolboxes
 from .calls import Calls
 from .history import History
 from .lease import Lease
-from .step import ModelStep, Reply
+from .step import ModelStep, Reply, check_size
 
 logger = logging.getLogger(__name__)
 
@@ -53,8 +53,9 @@ class ToolLoop:
 
     @property
     def usage(self) -> Usage | None:
-        steps = [note.step_usage for note in self._log.progress.notes.values()]
-        known = [usage for usage in (*steps, self._step and self._step.usage) if usage]
+        known = self._log.progress.step_usages
+        if self._step and (current := self._step.usage):
+            known.append(current)
         return sum(known[1:], known[0]) if known else None
 
     async def run(self, model: Model, taken_over: bool) -> Done | None:
@@ -69,6 +70,7 @@ class ToolLoop:
             await calls.settle()
             if log.progress.fold.phase is Phase.WAITING:
                 return None
+            check_size(log.size)
             if past is None:
                 earlier = await db.read_patiently(history, session) if session.parent_id else []
                 past = History(model, tools.values(), earlier)

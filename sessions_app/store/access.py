@@ -24,6 +24,10 @@ def parse_id(text: object, what: str = "session") -> UUID:
         raise NotFound(what) from None
 
 
+def optional_id(text: object, what: str) -> UUID | None:
+    return None if text is None else parse_id(text, what)
+
+
 def conversations(owner_id: OwnerId) -> QuerySet[Conversation]:
     return Conversation.objects.filter(owner=owner_id, hidden=False)
 

@@ -8,10 +8,10 @@ from django.utils import timezone
 
 from ..conf import config
 from ..models import Conversation, Decision, Event, Session, UsageRecord
-from ..protocol.events import Usage
+from ..protocol.events import Error, Record, Start, Usage
 from ..protocol.phases import Phase, Trigger, advance
 from . import db, leases, sql
-from .log import Entry
+from .log import Entry, extent, now_ms
 from .progress import Progress
 
 # One statement with one parameter whatever the batch's size: it is prepared once, and the
@@ -53,6 +53,21 @@ def commit(worker_id: UUID, appends: list[Append], in_doubt: bool) -> None:
                 _close(session, progress)
 
 
+def fail_damaged(worker_id: UUID, session: Session) -> None:
+    """End a session that was just claimed and whose log cannot be read, so that it blocks nothing."""
+    with db.transaction():
+        leases.fence(worker_id)
+        progress = Progress([Entry(Record.of(1, Start(session.model)), now_ms(), None)])
+        stored = extent(session.id)
+        progress.fold.last_id = stored.last_id if stored else 1
+        error = Error("The answer's log is damaged.", "damaged_log")
+        entry = Entry(Record.of(progress.fold.last_id + 1, error), now_ms(), None)
+        progress.apply(entry, error)
+        insert([Append(session, [entry])])
+        session.epoch += 1
+        _close(session, progress)
+
+
 def _was_committed(append: Append) -> bool:
     # Under a lease that still holds, nobody else can have written the first of these events.
     if append.entries:
@@ -80,7 +95,10 @@ def _park(session: Session, progress: Progress) -> None:
     pending = (
         phase == Phase.CANCELLING or Decision.objects.filter(session=session, call_id__in=undecided).exists()
     )
-    held.update(worker=None, pending=pending, phase=advance(Phase(phase), Trigger.ONLY_APPROVALS))
+    tokens = sum(usage.input_tokens + usage.output_tokens for usage in progress.step_usages)
+    held.update(
+        worker=None, pending=pending, phase=advance(Phase(phase), Trigger.ONLY_APPROVALS), tokens=tokens
+    )
 
 
 def _end(session: Session, progress: Progress) -> None:

@@ -18,6 +18,7 @@ PAGE_SIZE = 30
 TITLE_LIMIT = 200
 QUERY_LIMIT = 500
 MOST_WORDS = 8
+WORD_LENGTH = 64  # of a longer one, the start is enough; a scan's worst case grows with it
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC if settings.USE_TZ else None)
 MICROSECOND = timedelta(microseconds=1)
 
@@ -35,7 +36,7 @@ def page(among: QuerySet[Conversation], query: str = "", before: str = "") -> Pa
     sessions = Session.objects.filter(conversation=OuterRef("id"))
     if len(query) > QUERY_LIMIT:
         raise BadRequest(f"A search may have at most {QUERY_LIMIT} characters.")
-    for word in _words(query, MOST_WORDS):
+    for word in (whole[:WORD_LENGTH] for whole in _words(query, MOST_WORDS)):
         said = sessions.filter(holds("prompt", word) | holds("text", word))
         among = among.filter(holds("title", word) | Exists(said))
     if before:

@@ -36,6 +36,7 @@ _BEGIN = (
 _thread = threading.local()
 _log_thread = ThreadPoolExecutor(1, "unbroken-log", lambda: setattr(_thread, "writes_log", True))
 _read_threads = ThreadPoolExecutor(2, "unbroken-read")
+_long_read_thread = ThreadPoolExecutor(1, "unbroken-long-read")
 # SQLite has one write lock, and a queue hands it on faster than its busy handler's sleeps.
 _write_threads = _log_thread if SQLITE else ThreadPoolExecutor(2, "unbroken-write")
 
@@ -53,6 +54,11 @@ def _share_sqlite(connection: Any, **_: object) -> None:
 
 async def read(query: Callable[[*Args], Result], *args: *Args) -> Result:
     return await _run_for_request(_read_threads, query, args)
+
+
+async def read_long(query: Callable[[*Args], Result], *args: *Args) -> Result:
+    """For searches and whole conversations, behind which no sign-in check or Stop may queue."""
+    return await _run_for_request(_long_read_thread, query, args)
 
 
 async def read_patiently(query: Callable[[*Args], Result], *args: *Args) -> Result:

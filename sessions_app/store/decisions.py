@@ -28,6 +28,10 @@ def cancel(session_id: UUID) -> Phase:
     return phase
 
 
+def cancelling(session_id: UUID) -> bool:
+    return Session.objects.filter(id=session_id, phase=Phase.CANCELLING).exists()
+
+
 def decide(session_id: UUID, call_id: str, approved: bool, reason: str = "") -> None:
     call_id = clean(call_id)
     with db.transaction():

@@ -59,7 +59,9 @@ def _check_sessions(owner_id: OwnerId, now: datetime) -> None:
 def _check_tokens(owner_id: OwnerId, budget: int, now: datetime) -> None:
     midnight = now.replace(hour=0, minute=0, second=0, microsecond=0)
     today = UsageRecord.objects.filter(owner=owner_id, started_at__gte=midnight)
-    if today.aggregate(used=Sum(F("input_tokens") + F("output_tokens"), default=0))["used"] >= budget:
+    unended = Session.objects.filter(LIVE, owner=owner_id, created_at__gte=midnight)
+    used = today.aggregate(used=Sum(F("input_tokens") + F("output_tokens"), default=0))["used"]
+    if used + unended.aggregate(used=Sum("tokens", default=0))["used"] >= budget:
         wait = math.ceil((midnight + timedelta(days=1) - now).total_seconds())
         message = (
             f"Today's allowance of {budget:,} tokens is used up. It renews in {math.ceil(wait / 3600)} h."

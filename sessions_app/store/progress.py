@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
-from ..protocol.events import Delta, Event, Note
+from ..protocol.events import Delta, Event, Note, Recovered, ToolEvent, Usage
 from ..protocol.fold import Fold
 from ..protocol.phases import Phase
+from ..protocol.text import byte_length
 from .log import Entry
 
 
@@ -13,23 +14,26 @@ class Progress:
         self.fold = Fold()
         self.notes: dict[int, Note] = {}
         self.last_at = 0
-        self.active_ms = 0  # since the start, less the time spent waiting for approvals
+        self.active_ms = 0  # since the start, less the waits for an approval or a new worker
+        self.tool_bytes = 0
         self.first_token_ms: int | None = None
         for entry in entries:
             self.apply(entry, entry.record.event)
 
     def apply(self, entry: Entry, event: Event) -> None:
         record, at, note = entry
-        active_ms = self.active_ms_at(at)
+        if self.last_at and self.fold.phase is not Phase.WAITING and type(event) is not Recovered:
+            self.active_ms += max(0, at - self.last_at)
         self.fold.apply(record.id, event)
-        self.last_record = record
-        self.active_ms, self.last_at = active_ms, at
-        if self.first_token_ms is None and isinstance(event, Delta):
-            self.first_token_ms = active_ms
+        self.last_record, self.last_at = record, at
+        if not isinstance(event, Delta):
+            self.tool_bytes += byte_length(record.data) if isinstance(event, ToolEvent) else 0
+        elif self.first_token_ms is None:
+            self.first_token_ms = self.active_ms
         if note:
             self.notes[record.id] = note
 
-    def active_ms_at(self, now: int) -> int:
-        if not self.last_at or self.fold.phase is Phase.WAITING:
-            return self.active_ms
-        return self.active_ms + max(0, now - self.last_at)
+    @property
+    def step_usages(self) -> list[Usage]:
+        """Of the model steps that ended in calls."""
+        return [note.step_usage for note in self.notes.values() if note.step_usage]

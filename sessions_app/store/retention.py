@@ -3,17 +3,21 @@
 Each job is an iterator that does one batch a step. Its caller pauses between steps.
 """
 
+import contextlib
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
+from importlib import import_module
 from typing import Any, NamedTuple
 from uuid import UUID
 
+from django.conf import settings
 from django.db.models import Count, Exists, OuterRef, QuerySet, Sum
 from django.utils import timezone
 
 from ..conf import config
 from ..models import LIVE, Conversation, Decision, Event, Session, UsageRecord
-from . import db, limits, tallies
+from ..protocol.phases import Phase
+from . import db, decisions, limits, tallies
 
 ROWS_AT_ONCE = 100
 SCANNED_AT_ONCE = 300
@@ -41,7 +45,10 @@ def _at_rest() -> QuerySet[Conversation]:
 
 def _expired_conversations() -> QuerySet[Conversation]:
     cutoff = _cutoff(config().keep_conversations_days)
-    return _at_rest().filter(updated_at__lt=cutoff) if cutoff else Conversation.objects.none()
+    if not cutoff:
+        return Conversation.objects.none()
+    running = Session.objects.filter(LIVE, conversation=OuterRef("id")).exclude(phase=Phase.WAITING)
+    return Conversation.objects.filter(~Exists(running), updated_at__lt=cutoff)
 
 
 def _expired_logs() -> QuerySet[Session]:
@@ -51,7 +58,7 @@ def _expired_logs() -> QuerySet[Session]:
 
 def due() -> Removed:
     """What `prune` would remove now."""
-    doomed = (_expired_conversations() | _at_rest().filter(hidden=True)).values("id")
+    doomed = ((_expired_conversations() | Conversation.objects.filter(hidden=True)) & _at_rest()).values("id")
     logs = _expired_logs() | Session.objects.filter(pruned=False, conversation__in=doomed)
     sums = logs.aggregate(logs=Count("*"), events=Sum("last_event_id", default=0))
     return Removed(doomed.count(), **sums)
@@ -62,6 +69,9 @@ def prune() -> Iterator[Removed]:
     if config().keep_conversations_days is not None:
         yield from _hide_expired()
     yield from purge_hidden()
+    if config().guests:  # each may have left a Django session
+        with contextlib.suppress(NotImplementedError):
+            import_module(settings.SESSION_ENGINE).SessionStore.clear_expired()
     expired = _expired_logs()
     while batch := _one_batch(expired.order_by("ended_at")):
         with db.transaction(LOCK):
@@ -81,6 +91,8 @@ def _hide_expired() -> Iterator[Removed]:
             due_now = expired.filter(id__in=window).select_for_update(no_key=True, skip_locked=True)
             locked = list(due_now.values_list("id", flat=True))
             Conversation.objects.filter(id__in=locked).update(hidden=True, client_key="")
+            for waiting in Session.objects.filter(LIVE, conversation__in=locked).values_list("id", flat=True):
+                decisions.cancel(waiting)
         later = everyone.filter(id__gt=window[-1])
         yield Removed()
 

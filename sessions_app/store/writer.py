@@ -58,6 +58,11 @@ class Log:
         self._touch()
 
     @property
+    def size(self) -> int:
+        """The answer's bytes: its text and its calls with their results."""
+        return self.text_bytes + self.progress.tool_bytes
+
+    @property
     def full(self) -> bool:
         return self._buffered > BUFFER_BYTES
 

@@ -11,6 +11,7 @@ from .definition import ToolError
 
 MOST_BYTES = 2**20
 MOST_DEPTH = 32
+MOST_DIGITS = 300  # JavaScript reads a longer number as infinite
 FAULTS_TOLD = 10
 FAULT_LENGTH = 300
 
@@ -21,7 +22,9 @@ def parse_arguments(text: str) -> dict[str, Any]:
     too_deep = ToolError(f"Not run: the arguments are nested more than {MOST_DEPTH} levels deep.")
     try:
         # Not strict: models often leave a line break unescaped in a string.
-        parsed = json.loads(text.strip() or "{}", strict=False, parse_float=_finite, parse_constant=_finite)
+        parsed = json.loads(
+            text.strip() or "{}", strict=False, parse_int=_whole, parse_float=_finite, parse_constant=_finite
+        )
     except RecursionError:
         raise too_deep from None
     except ValueError as error:
@@ -40,6 +43,12 @@ def wrong_arguments(faults: Iterable[tuple[Iterable[str | int], str]]) -> ToolEr
     """Each fault is the path to a value, and what is wrong with it."""
     lines = (f"{'.'.join(map(str, path)) or 'arguments'}: {what}"[:FAULT_LENGTH] for path, what in faults)
     return ToolError("\n".join(["Not run: the arguments are wrong.", *islice(lines, FAULTS_TOLD)]))
+
+
+def _whole(text: str) -> int:
+    if len(text) > MOST_DIGITS:
+        raise ValueError(f"a number has more than {MOST_DIGITS} digits")
+    return int(text)
 
 
 def _finite(text: str) -> float:

@@ -1,5 +1,6 @@
 """Who is calling: a token's user, a signed-in user or a guest."""
 
+import secrets
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -14,6 +15,8 @@ from ..store.access import OwnerId
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 GUEST_LIST = "unbroken_conversations"
 GUEST_LIST_LENGTH = 200
+GUEST_SECRET = "unbroken_guest_secret"
+GUEST_KEY_LENGTH = 32  # a key this long is taken to be random, and so a secret by itself
 
 
 class Caller(NamedTuple):
@@ -69,6 +72,14 @@ def _signed_in_user(request: HttpRequest) -> Any:
     _csrf.process_request(request)
     _csrf.process_view(request, _signed_in_user, (), {})
     return user
+
+
+def guest_secret(request: HttpRequest) -> str:
+    """Tells this browser from other guests, who may choose the same short keys and ids."""
+    secret: str = request.session.get(GUEST_SECRET) or secrets.token_urlsafe()
+    if request.method == "POST":
+        request.session[GUEST_SECRET] = secret
+    return secret
 
 
 def guest_conversations(request: HttpRequest) -> list[str]:

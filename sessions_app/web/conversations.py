@@ -11,8 +11,9 @@ from django.urls import path
 from ..models import Conversation
 from ..runtime import worker
 from ..store import access, conversations, db, log
+from .bodies import json_body
 from .callers import Caller, guest_conversations
-from .endpoint import endpoint, json_body, json_reply
+from .endpoint import endpoint, json_reply
 
 
 class _Rename(msgspec.Struct):
@@ -41,12 +42,12 @@ def whole(caller: Caller, conversation_id: UUID) -> dict[str, Any]:
 
 async def list_page(request: HttpRequest, caller: Caller) -> HttpResponse:
     query, before = request.GET.get("q", ""), request.GET.get("before", "")
-    page = await db.read(lambda: conversations.page(listed_for(request, caller), query, before))
+    page = await db.read_long(lambda: conversations.page(listed_for(request, caller), query, before))
     return json_reply({"conversations": [summary(each) for each in page.conversations], "next": page.next})
 
 
 async def read(request: HttpRequest, caller: Caller, conversation_id: str) -> HttpResponse:
-    return json_reply(await db.read(whole, caller, access.parse_id(conversation_id, "conversation")))
+    return json_reply(await db.read_long(whole, caller, access.parse_id(conversation_id, "conversation")))
 
 
 async def rename(request: HttpRequest, caller: Caller, conversation_id: str) -> HttpResponse:

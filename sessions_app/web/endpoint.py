@@ -1,9 +1,8 @@
 """What all JSON and streaming endpoints share: the caller, refusals as JSON, and CORS."""
 
 import contextlib
-import json
 from collections.abc import AsyncGenerator, Callable, Coroutine
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from asgiref.sync import sync_to_async
@@ -17,7 +16,7 @@ from django.utils.cache import patch_vary_headers
 
 from ..conf import config
 from ..errors import BadRequest, Refusal, Unavailable
-from ..protocol.text import clean, clean_json
+from ..protocol.text import clean
 from ..runtime import worker
 from ..store import outages
 from .callers import Caller, identify, listed_origin
@@ -32,7 +31,6 @@ NOT_SET_UP = (
 # What Django raises as it parses a request, and would answer in HTML.
 UNREADABLE = (exceptions.SuspiciousOperation, exceptions.BadRequest, MultiPartParserError)
 
-Body = TypeVar("Body")
 View = Callable[..., Coroutine[Any, Any, HttpResponseBase]]
 Wording = Callable[[Refusal], HttpResponse]  # a refusal's status and body, as one kind of client reads them
 
@@ -125,19 +123,6 @@ def refusal_reply(refusal: Refusal, wording: Wording = json_refusal) -> HttpResp
     if refusal.status == 401:
         response["WWW-Authenticate"] = "Bearer"
     return response
-
-
-def json_body(request: HttpRequest, shape: type[Body]) -> Body:
-    try:
-        # Not `request.body`, whose limit is the host project's; ours was checked as it arrived.
-        parsed = clean_json(json.loads(request.read() or b"{}"))
-        return msgspec.convert(parsed, shape)
-    except msgspec.ValidationError as error:
-        raise BadRequest(f"The request body is wrong: {error}") from None
-    except ValueError as error:
-        raise BadRequest(f"The request body is not JSON in UTF-8: {error}", "bad_json") from None
-    except RecursionError:
-        raise BadRequest("The request body is nested too deeply.", "bad_json") from None
 
 
 async def count_stream(request: HttpRequest, caller: Caller) -> None:

@@ -15,8 +15,9 @@ from ..protocol.events import PING_FRAME, Record
 from ..runtime import worker
 from ..store import access, db, log
 from ..store.create import NewSession, earlier
-from .callers import Caller, remember_for_guest
-from .endpoint import count_stream, endpoint, json_body, json_reply, public_endpoint, stream_reply
+from .bodies import json_body
+from .callers import GUEST_KEY_LENGTH, Caller, guest_secret, remember_for_guest
+from .endpoint import count_stream, endpoint, json_reply, public_endpoint, stream_reply
 
 CURSOR_DIGITS = 20  # beyond any log; Python refuses to read thousands
 REASON_LIMIT = 2000
@@ -51,7 +52,8 @@ async def owned(caller: Caller, session_id: str) -> UUID:
 async def start(request: HttpRequest, caller: Caller, new: NewSession) -> Session:
     """Start a session for an HTTP caller, under their `Idempotency-Key` if they sent one."""
     if key := request.META.get("HTTP_IDEMPOTENCY_KEY", "").strip():
-        whose = f"user {caller.owner_id}" if caller.user else f"guest {request.META.get('REMOTE_ADDR')}"
+        short = not caller.user and len(key) < GUEST_KEY_LENGTH
+        whose = f"guest {await db.read(guest_secret, request)}" if short else f"user {caller.owner_id}"
         new.idempotency_key = f"{whose}\n{key}"
     try:
         session = await worker.current().create(new)
@@ -67,12 +69,13 @@ async def start(request: HttpRequest, caller: Caller, new: NewSession) -> Sessio
 
 async def create(request: HttpRequest, caller: Caller) -> HttpResponse:
     body = json_body(request, _Create)
-    conversation, parent = body.conversation_id, body.parent_id
     new = NewSession(
         owner_id=caller.owner_id,
         prompt=body.prompt,
-        conversation_id=None if conversation is None else access.parse_id(conversation, "conversation"),
-        parent_id=access.parse_id(parent, "parent session") if isinstance(parent, str) else parent,
+        conversation_id=access.optional_id(body.conversation_id, "conversation"),
+        parent_id=body.parent_id
+        if body.parent_id is UNSET
+        else access.optional_id(body.parent_id, "parent session"),
         model=body.model,
     )
     session = await start(request, caller, new)

@@ -14,9 +14,9 @@ import time
 import uvloop
 
 ENVELOPE = (
-    'data: {"id":"chatcmpl-AbCdEfGhIjKlMnOpQrStUvWxYz012","object":"chat.completion.chunk","created":1800000000,'
-    '"model":"paced","system_fingerprint":"fp_abcdef0123","choices":[{"index":0,"delta":%s,"logprobs":null,'
-    '"finish_reason":%s}]}\n\n'
+    'data: {"id":"chatcmpl-AbCdEfGhIjKlMnOpQrStUvWxYz012","object":"chat.completion.chunk",'
+    '"created":1800000000,"model":"paced","system_fingerprint":"fp_abcdef0123",'
+    '"choices":[{"index":0,"delta":%s,"logprobs":null,"finish_reason":%s}]}\n\n'
 )
 BEFORE, AFTER = (ENVELOPE % ('{"content":"|"}', "null")).encode().split(b"|")
 ASKED = re.compile(rb"(\d+) tokens at (\d+)")

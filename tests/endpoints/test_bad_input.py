@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tests.support.callers import ask_raw, new_user, refusal
 from tests.support.client import Client
 
-ID = str(uuid.uuid4())
+ID = str(uuid.UUID(int=1))
 AWKWARD = st.text(st.sampled_from('\0\ud83c\udf89\ufeff\r\n\t "\\%_<a上🎉'), max_size=6)
 
 
@@ -141,3 +141,10 @@ def test_odd_bytes_in_a_header_or_the_target_are_never_a_fault(shared_server, da
     requests += [(b"GET /sessions/" + odd,), (b"GET /conversations?q=" + odd,)]
     replies = {request: ask_raw(server, *request, body=b'{"prompt": "hi"}') for request in requests}
     assert [request for request, reply in replies.items() if reply.is_server_error] == []
+
+
+def test_a_body_of_very_many_values_is_refused_but_a_prompt_of_many_commas_is_not(refused, alice):
+    for values in ([[]] * 200_000, ["é"] * 300_000):
+        assert refusal(refused.post("/sessions", json={"prompt": "hi", "x": values})) == (413, "too_large")
+    prompt = '[{"a\\", 1}],\n' * 100_000
+    assert alice.snapshot(alice.create(prompt))["prompt"] == prompt

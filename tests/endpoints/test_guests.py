@@ -75,9 +75,16 @@ def test_a_bad_token_is_not_taken_for_a_guest(server):
 
 
 def test_a_guests_retry_is_one_session_with_or_without_the_cookie(server):
-    guest, request = Client(server.url), {"json": {"prompt": "hi"}, "headers": {"Idempotency-Key": "random"}}
+    guest, request = Client(server.url), {"json": {"prompt": "hi"}, "headers": {"Idempotency-Key": "r" * 32}}
     replies = [client.post("/sessions", **request) for client in (Client(server.url), guest, guest)]
     assert len({reply.json()["id"] for reply in replies}) == len(listed(guest)) == 1
+
+
+def test_guests_who_choose_the_same_short_key_get_their_own_sessions(server):
+    one, other = Client(server.url), Client(server.url)
+    request = {"json": {"prompt": "hi"}, "headers": {"Idempotency-Key": "1"}}
+    first, again, others = (guest.post("/sessions", **request).json() for guest in (one, one, other))
+    assert first == again != others
 
 
 def test_a_guests_write_needs_an_absent_own_or_listed_origin(server, origin):

@@ -4,7 +4,7 @@ from tests.support.client import types
 from tests.support.model_server import chunk
 from tests.support.waiting import wait_for
 
-from .support import FINE, TOOLS, Mark, calling, goes_on, results
+from .support import FINE, TOOLS, Mark, calling, goes_on, results, usage
 
 
 def test_an_approval_survives_a_crash_and_runs_once_however_often_it_is_given(make_site, model, database):
@@ -66,3 +66,13 @@ def test_stop_denies_what_is_undecided_before_it_closes_what_runs(alice, model, 
     assert [event["status"] for event in alice.finish(session)[-3:-1]] == ["denied", "interrupted"]
     goes_on(alice, model, session)
     assert mark.runs() == 0
+
+
+def test_a_session_that_waits_counts_toward_the_token_budget(make_site, model):
+    server = make_site(**model.settings, TOOLS=TOOLS, MAX_TOKENS_PER_DAY=1000).serve()
+    *calls, done = calling(("refund", {"mark": "never"}))
+    session = server.client().create(model.script([*calls, usage(5000, 100), done]))
+    server.client().until(session, "tool_approval")
+    follow_up = {"prompt": "go on", "conversationId": server.client().snapshot(session)["conversationId"]}
+    assert server.client().post("/sessions", json=follow_up).json()["code"] == "token_budget"
+    assert server.client().snapshot(session)["phase"] == "waiting"

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from tests.support.client import types
-from tests.support.model_server import DONE, call, chunk
+from tests.support.model_server import DONE, Status, call, chunk
 from tests.support.waiting import wait_for
 
 from .support import FINE, TOOLS, Mark, calling, goes_on, results
@@ -197,3 +197,30 @@ def test_a_stuck_thread_delays_no_exit_and_only_idempotent_calls_run_again(make_
     assert [status for status, _ in results(client.answer(session))] == ["interrupted", "ok"]
     assert "recovered" in types(client.finish(session))
     assert (stuck.runs(), again.runs(), queued.runs()) == (1, 2, 0)
+
+
+def test_a_number_too_long_to_read_back_is_the_calls_fault(run):
+    [(status, output)] = run(("add", '{"a": -' + "9" * 4300 + "}"))
+    assert (status, "more than 300 digits" in output) == ("error", True)
+
+
+def test_tool_outputs_count_toward_the_answers_size(ask):
+    answer, requests = ask(calling(*[("repeat", {"text": "x", "times": 250_000})] * 34), FINE)
+    assert (answer["error"]["code"], len(requests)) == ("answer_too_long", 1)
+
+
+def test_an_end_for_calls_without_any_call_is_no_success(ask):
+    answer, _ = ask(["Let me check.", chunk(finish="tool_calls"), DONE])
+    assert (answer["phase"], answer["text"]) == ("failed", "Let me check.")
+
+
+def test_a_large_output_before_a_stop_does_not_overfill_every_later_request(server, alice, model):
+    calls = calling(("repeat", {"text": "x", "times": 100_000}), ("refund", {"mark": Mark(server).name}))
+    session = alice.create(model.script(calls))
+    alice.until(session, "tool_result")
+    alice.cancel(session)
+    too_long = Status(400, {"error": {"code": "context_length_exceeded", "message": "Too long."}})
+    assert (
+        alice.answer(alice.follow_up(session, model.script([too_long])))["error"]["code"] == "context_length"
+    )
+    assert len(json.dumps(goes_on(alice, model, session))) < 5000

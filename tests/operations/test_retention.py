@@ -58,6 +58,8 @@ def test_only_what_is_old_and_at_rest_goes(settings):
         follow_up: (False, 10),
         waiting: (False, 1),
     }
+    waiting.refresh_from_db()
+    assert (waiting.phase, waiting.conversation.hidden) == ("cancelling", True)
     assert UsageRecord.objects.count() == 5
     assert prune().endswith("Removed: 0 conversations, 0 logs, 0 events.\n")
 

@@ -120,3 +120,25 @@ def test_the_third_crash_ends_the_answer(make_site, model):
         "three",
         2,
     )
+
+
+def test_time_without_a_worker_does_not_count_toward_the_answers_limit(make_site, model):
+    server = make_site(**model.settings, **QUICK).serve()
+    session = server.client().create(model.script(["half", SILENCE], ["whole", STOP]))
+    server.client().until(session, "text_delta")
+    server.signal(signal.SIGINT)
+    server.process.wait()
+    server.site.sql("UPDATE sessions_app_event SET at = at - 7200000")
+    answer = server.start().client().answer(session)
+    assert (answer["phase"], answer["text"]) == ("completed", "whole")
+
+
+def test_no_tool_starts_after_a_stop_through_another_worker(shared_pair, model):
+    producing, other = shared_pair
+    gate, before = threading.Event(), tool_runs(producing.site)
+    session = producing.client().create(model.script(["one", gate, call("quick"), CALLS], ["two", STOP]))
+    producing.client().until(session, "text_delta")
+    assert other.client().cancel(session).status_code == 202
+    gate.set()
+    assert other.client().answer(session)["phase"] == "cancelled"
+    assert tool_runs(producing.site) == before

@@ -38,8 +38,12 @@ async def test_a_damaged_log_does_not_hold_up_the_sessions_claimed_with_it(worke
         sessions = [new_claim(old).session.id for _ in range(6)]
         Event.objects.filter(session__in=sessions[::2]).update(data="not JSON")
         leases.retire(old)
-        return sessions[1::2]
+        return sessions[::2], sessions[1::2]
 
-    for session_id in (sound := await db.write(leave_behind)):
+    damaged, sound = await db.write(leave_behind)
+    for session_id in damaged:
+        assert await types_until(worker, session_id, "error") == ["start", "error"]
+    assert await db.read(Session.objects.filter(id__in=damaged, phase="failed").count) == 3
+    for session_id in sound:
         assert (await types_until(worker, session_id, "text_delta"))[:2] == ["start", "recovered"]
     assert not await db.read(Session.objects.filter(id__in=sound, crashes__gt=0).exists)

@@ -15,9 +15,9 @@ LONGEST_CHUNK = 2**24
 MOST_TOKENS = 10**8  # a count above it is no count
 BOM = b"\xef\xbb\xbf"
 
+FOR_CALLS = ("tool_calls", "function_call", "tool_use")
 REASONS: dict[str, FinishReason] = {
-    **dict.fromkeys(("stop", "tool_calls", "function_call", "eos", "eos_token", "end_turn"), "stop"),
-    **dict.fromkeys(("stop_sequence", "tool_use"), "stop"),
+    **dict.fromkeys(("stop", "eos", "eos_token", "end_turn", "stop_sequence", *FOR_CALLS), "stop"),
     **dict.fromkeys(("length", "max_tokens", "model_length", "model_context_window_exceeded"), "length"),
     **dict.fromkeys(("content_filter", "safety", "recitation", "prohibited_content"), "content_filter"),
     **dict.fromkeys(("blocklist", "spii", "sensitive", "refusal"), "content_filter"),
@@ -71,7 +71,10 @@ class Reader:
         if self._details:
             self._hand_back("reasoning_details", [_joined(detail) for detail in self._details])
         reason = REASONS.get(self.finish_reason.partition(":")[0], "unknown")
-        return [*self._calls.whole(), Finish(reason, self._extra or None)]
+        calls = list(self._calls.whole())
+        if self.finish_reason in FOR_CALLS and not calls:
+            raise failures.unreadable(self._model, "the end of a tool call, but no call")
+        return [*calls, Finish(reason, self._extra or None)]
 
     def _read(self, lines: list[bytes]) -> None:
         for line in lines:

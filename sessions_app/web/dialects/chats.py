@@ -5,7 +5,6 @@ The log is the history. The client's list only says which session a new prompt f
 
 import contextlib
 import hashlib
-import secrets
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 from uuid import UUID
@@ -21,13 +20,11 @@ from ...runtime import worker
 from ...store import access, chats, db
 from ...store.chats import Link
 from ...store.create import NewSession
-from ..callers import Caller
+from ..callers import GUEST_KEY_LENGTH, Caller, guest_secret
 from ..endpoint import json_reply
 from ..sessions import start
 from .requests import KEY_LENGTH, Unsupported
 
-GUEST_SECRET = "unbroken_guest_secret"
-GUEST_KEY_LENGTH = 32
 UUID_LENGTH = 36
 
 
@@ -73,9 +70,7 @@ class Chat:
         # Guests share one owner and may all choose the same id, so it counts only with a secret.
         request = self._request
         if (secret := request.headers.get("X-Guest-Key")) is None:
-            secret = request.session.get(GUEST_SECRET) or secrets.token_urlsafe()
-            if request.method == "POST":
-                request.session[GUEST_SECRET] = secret
+            secret = guest_secret(request)
         elif len(secret) < GUEST_KEY_LENGTH:
             raise BadRequest(f"X-Guest-Key must be random, and have {GUEST_KEY_LENGTH} characters or more.")
         return hashlib.sha256(f"{secret}\n{chat_id}".encode()).hexdigest()
@@ -105,7 +100,7 @@ class Chat:
         while link:
             ids.append(link.id)
             link = self._links.get(link.parent_id) if link.parent_id else None
-        return await db.read(chats.answers, self._caller.owner_id, ids)
+        return await db.read_long(chats.answers, self._caller.owner_id, ids)
 
     async def ask(self, prompt: str, model: str | None, attempt: str) -> tuple[Session, Answer | None]:
         """Answer the last posted message. With an `Answer`, this request repeats the one that began it.

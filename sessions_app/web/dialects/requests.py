@@ -9,7 +9,7 @@ from django.http import HttpRequest
 
 from ...errors import BadRequest, Refusal
 from ...runtime import worker
-from ..endpoint import json_body
+from ..bodies import converted, json_body
 from ..sessions import REASON_LIMIT
 
 KEY_LENGTH = 255
@@ -36,16 +36,13 @@ def shaped(
     value: Any, shape: type[Shape], ignored: Collection[str] | None = None, defaults: Mapping[str, Any] = {}
 ) -> Shape:
     """With `ignored`, refuse any other field beyond the shape's unless it is empty or as in `defaults`."""
-    try:
-        converted = msgspec.convert(value, shape)
-    except msgspec.ValidationError as error:
-        raise BadRequest(f"The request body is wrong: {error}") from None
+    result = converted(value, shape)
     if ignored is not None:
         for name, given in value.items():
             known = name in shape.__struct_encode_fields__ or name in ignored
             if not known and given not in (*EMPTY, defaults.get(name)):
                 raise Unsupported(f"the field `{name[:100]}`")
-    return converted
+    return result
 
 
 def body_of(
