@@ -1,4 +1,5 @@
 import uuid
+from functools import cached_property
 from typing import Any
 
 from django.conf import settings
@@ -122,6 +123,11 @@ class Session(models.Model):
 
     def __str__(self) -> str:
         return str(self.id)
+
+    @cached_property
+    def hex_id(self) -> str:
+        """As each of its events is stored with it."""
+        return self.id.hex
 
 
 class Event(models.Model):

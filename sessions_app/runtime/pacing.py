@@ -6,9 +6,9 @@ from time import monotonic
 
 READS_A_SECOND = 6500
 UNPACED_ANSWERS = 40
-USUAL_LONGEST_PAUSE = 0.16
-SLOT_SECONDS = 0.02  # sockets wake in groups, and each group's events share a commit
-COMMIT_GAP = 0.004
+USUAL_LONGEST_PAUSE = 0.168
+SLOT_SECONDS = 0.014  # sockets wake in groups, and each group's events share a commit
+COMMIT_GAP = 0.002
 
 # Past its capacity a loop falls behind, and Stop would queue with the tokens. So the pauses
 # stretch until it keeps up: every answer arrives in larger pieces, and requests stay prompt.

@@ -30,6 +30,7 @@ logger = logging.getLogger(__name__)
 
 BUSY_POLL_SECONDS = 0.25
 IDLE_POLL_SECONDS = 1
+CHECKPOINT_SECONDS = 1.5
 CLAIMS_AT_ONCE = 50
 
 
@@ -128,6 +129,11 @@ class Producers:
             if orphans and self.claiming:
                 await db.write(leases.drop, self._lease.id, orphans)
                 self.look_now.set()
+
+    async def checkpoint(self) -> None:
+        await asyncio.sleep(CHECKPOINT_SECONDS)
+        if self._running:
+            await db.checkpoint()
 
     async def _claimable(self, free: list[Pending]) -> list[UUID]:
         if not free or not self.claiming:

@@ -65,6 +65,7 @@ class Worker:
             self.producers.writer.run,
             self.producers.look_for_work,
             self.producers.drop_orphans,
+            self.producers.checkpoint,
             self.streams.forget_closed,
             Housekeeping(self.hints).tidy,
         ]

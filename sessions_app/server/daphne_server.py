@@ -35,7 +35,10 @@ def equip(server: Server) -> None:
     async def reply_when_writable(protocol: Any, message: dict[str, Any]) -> None:
         if writable := getattr(protocol, "writable", None):
             await writable.wait()
-        await reply(protocol, message)
+        if message.get("more_body"):  # a piece of a stream, on which Daphne has nothing to check
+            protocol.handle_reply(message)
+        else:
+            await reply(protocol, message)
 
     factory.buildProtocol, server.handle_reply = build_channel, reply_when_writable
     factory.timeOut = SILENCE_SECONDS

@@ -7,7 +7,8 @@ from ..runtime import worker
 from ..runtime.tasks import spawn
 
 # With Python's default of 700, the objects of one batch of tokens set off collection after collection.
-THRESHOLDS = (10_000, 10, 10)
+# Much higher, and each collection is a pause that readers notice.
+THRESHOLDS = (5000, 3, 50)
 QUIET_SECONDS = 5
 
 

@@ -34,7 +34,7 @@ class Append(NamedTuple):
 def insert(appends: list[Append]) -> None:
     encode = msgspec.json.encode
     rows = [
-        (session.id.hex, record.id, at, record.type, record.data, encode(note).decode() if note else "")
+        (session.hex_id, record.id, at, record.type, record.data, encode(note).decode() if note else "")
         for session, entries, _ in appends
         for record, at, note in entries
     ]

@@ -48,8 +48,8 @@ def _share_sqlite(connection: Any, **_: object) -> None:
         connection.transaction_mode = connection.transaction_mode or "IMMEDIATE"
         connection.connection.execute("PRAGMA journal_mode=WAL")
         if getattr(_thread, "writes_log", False):
-            # Each live session has an index page of its own: keep them, and copy them back seldom.
-            connection.connection.executescript("PRAGMA cache_size=-8000; PRAGMA wal_autocheckpoint=8000")
+            # Each live session has an index page of its own: keep them, and leave copying them to `checkpoint`.
+            connection.connection.executescript("PRAGMA cache_size=-8000; PRAGMA wal_autocheckpoint=40000")
 
 
 async def read(query: Callable[[*Args], Result], *args: *Args) -> Result:
@@ -78,6 +78,15 @@ async def write(change: Callable[[*Args], Result], *args: *Args) -> Result:
 async def write_log(change: Callable[[*Args], Result], *args: *Args) -> Result:
     """For the log and the lease, which must not wait for a request that waits for a row lock."""
     return await _run(_log_thread, change, args, float("inf"))
+
+
+async def checkpoint() -> None:
+    """Empty SQLite's write-ahead log, which a commit would otherwise stop every answer to do.
+
+    The bulk is copied beside the commits, and only what they added meanwhile between two of them.
+    """
+    for threads in (_long_read_thread, _log_thread) if SQLITE else ():
+        await _run(threads, sql.rows, ("PRAGMA wal_checkpoint(PASSIVE)",), float("inf"))
 
 
 async def _run_for_request(

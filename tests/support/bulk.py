@@ -141,7 +141,7 @@ class Filler:
             reason=answer.error.code if answer.error else answer.finish_reason or "",
             **shared,
         )
-        self.appends.append(Append(SimpleNamespace(id=session["id"]), entries))
+        self.appends.append(Append(SimpleNamespace(hex_id=session["id"].hex), entries))
         self.events += len(entries)
         return session
 
