@@ -34,7 +34,7 @@ class Target:
         return self._total(lambda process: sum(process.cpu_times()[:4]))
 
     def resident_bytes(self):
-        return self._total(lambda process: process.memory_info().rss)
+        return self._total(lambda process: process.memory_full_info().pss)
 
 
 @contextlib.contextmanager
