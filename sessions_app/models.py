@@ -172,7 +172,7 @@ class UsageRecord(models.Model):
     phase = models.CharField(max_length=16, choices=PHASES)
     started_at = models.DateTimeField(db_index=True)
     first_token_ms = models.PositiveBigIntegerField(null=True)
-    duration_ms = models.PositiveBigIntegerField()  # without the time spent waiting for approvals
+    duration_ms = models.PositiveBigIntegerField()  # without waits for approvals or a new worker
     input_tokens = models.PositiveBigIntegerField()
     output_tokens = models.PositiveBigIntegerField()
     estimated = models.BooleanField()

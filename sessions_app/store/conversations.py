@@ -6,7 +6,8 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import connection
-from django.db.models import BooleanField, Exists, Func, OuterRef, Q, QuerySet, Subquery, Value
+from django.db.models import BooleanField, Func, OuterRef, Q, QuerySet, Subquery, Value
+from django.db.models.lookups import IsNull
 from django.utils import timezone
 
 from ..errors import BadRequest
@@ -38,7 +39,8 @@ def page(among: QuerySet[Conversation], query: str = "", before: str = "") -> Pa
         raise BadRequest(f"A search may have at most {QUERY_LIMIT} characters.")
     for word in (whole[:WORD_LENGTH] for whole in _words(query, MOST_WORDS)):
         said = sessions.filter(holds("prompt", word) | holds("text", word))
-        among = among.filter(holds("title", word) | Exists(said))
+        # Not EXISTS, which PostgreSQL answers by searching every user's sessions.
+        among = among.filter(holds("title", word) | Q(IsNull(Subquery(said.values("id")[:1]), False)))
     if before:
         at, last_id = _position(before)
         among = among.filter(Q(updated_at__lt=at) | Q(id__lt=last_id), updated_at__lte=at)

@@ -48,7 +48,7 @@ def _share_sqlite(connection: Any, **_: object) -> None:
         connection.transaction_mode = connection.transaction_mode or "IMMEDIATE"
         connection.connection.execute("PRAGMA journal_mode=WAL")
         if getattr(_thread, "writes_log", False):
-            # Each live session has an index page of its own: keep them, and leave copying them to `checkpoint`.
+            # Each live session has its own index page: keep them, and leave their copying to `checkpoint`.
             connection.connection.executescript("PRAGMA cache_size=-8000; PRAGMA wal_autocheckpoint=40000")
 
 

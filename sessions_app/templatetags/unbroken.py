@@ -9,7 +9,7 @@ from django.utils.html import format_html
 from ..errors import Refusal
 from ..store import access
 from ..web.pages import context as pages
-from ..web.pages.access import visitor
+from ..web.pages.access import conversation_of, visitor
 
 register = template.Library()
 
@@ -44,8 +44,7 @@ def unbroken_chat(context: template.Context, conversation_id: object = None) -> 
         caller = visitor(request)
         shown = pages.chat(request, caller)
         if conversation_id:
-            parsed = access.parse_id(conversation_id, "conversation")
-            shown |= pages.thread(access.conversation(caller.owner_id, parsed))
+            shown |= pages.thread(conversation_of(caller, conversation_id))
     except Refusal as refusal:
         shown = {"refusal": refusal}
     return render_to_string("sessions_app/embedded_chat.html", shown, request)

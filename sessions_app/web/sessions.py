@@ -22,6 +22,8 @@ from .endpoint import count_stream, endpoint, json_reply, public_endpoint, strea
 CURSOR_DIGITS = 20  # beyond any log; Python refuses to read thousands
 REASON_LIMIT = 2000
 
+Reason = Annotated[str, msgspec.Meta(max_length=REASON_LIMIT)]
+
 
 class _Create(msgspec.Struct, rename="camel"):
     prompt: Any = None
@@ -37,9 +39,9 @@ class _Create(msgspec.Struct, rename="camel"):
             raise BadRequest("The fields are spelt conversationId and parentId.")
 
 
-class _Decision(msgspec.Struct):
+class DecisionBody(msgspec.Struct):
     approved: bool
-    reason: Annotated[str, msgspec.Meta(max_length=REASON_LIMIT)] | None = None
+    reason: Reason | None = None
 
 
 async def owned(caller: Caller, session_id: str) -> UUID:
@@ -93,7 +95,7 @@ async def cancel(request: HttpRequest, caller: Caller, session_id: str) -> HttpR
 
 async def approve(request: HttpRequest, caller: Caller, session_id: str, call_id: str) -> HttpResponse:
     session = await owned(caller, session_id)
-    body = json_body(request, _Decision)
+    body = json_body(request, DecisionBody)
     await worker.current().decide(session, call_id, body.approved, body.reason or "")
     return json_reply({"approved": body.approved}, 202)
 

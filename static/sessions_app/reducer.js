@@ -3,7 +3,7 @@
 
 import { EMPTY_ANSWER, fold, hasEnded } from "./fold.js";
 
-export const MOST_FAILURES = 5;
+const MOST_FAILURES = 5;
 
 // `status` is "ok", "retrying" or "failed". A failed one has a `reason`: "connection", "signed_out",
 // "gone", or "refused" with the server's `message`.

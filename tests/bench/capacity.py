@@ -5,8 +5,8 @@ import uvloop
 from . import load, targets
 
 NAMES = {"peer": "Node + Redis Streams", "sqlite": "Unbroken, SQLite", "postgres": "Unbroken, PostgreSQL"}
-FIRST_RUNG = {"peer": 350, "sqlite": 1100, "postgres": 950}
-STEP = 1.07
+FIRST_RUNG = {"peer": 380, "sqlite": 1150, "postgres": 1050}
+STEP = 1.05
 MOST_RUNGS = 12
 
 

@@ -2,7 +2,6 @@
 
 import fcntl
 import json
-import re
 import shutil
 import subprocess
 import uuid
@@ -10,15 +9,11 @@ from pathlib import Path
 
 from openai import DefaultHttpxClient, OpenAI
 
+from tests.support.manual import examples
 from tests.support.seed import token_of
-from tests.support.site import ROOT
 from tests.support.waiting import program
 
 HERE = Path(__file__).parent
-
-
-def examples(language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/front-ends.md").read_text(), re.S)
 
 
 def _install():
@@ -38,7 +33,7 @@ class Node:
         (folder / "node_modules").symlink_to(HERE / "node_modules")
         for name in ("package.json", "driver.mjs"):
             shutil.copy(HERE / name, folder)
-        for example in examples("js"):
+        for example in examples("front-ends.md", "js"):
             (folder / example.split()[1]).write_text(example)
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         self.process = subprocess.Popen([node, "driver.mjs"], cwd=folder, encoding="utf-8", **pipes)

@@ -4,8 +4,8 @@ import openai
 import pytest
 
 from tests.dialects import scripts
-from tests.dialects.clients import examples
 from tests.dialects.scripts import held, history, says
+from tests.support.manual import examples
 from tests.support.model_server import call
 from tests.support.seed import token_of
 from tests.support.waiting import wait_for
@@ -31,7 +31,7 @@ def decisions(response, *verdicts):
 
 
 def test_the_manuals_example(server, capsys):
-    (example,) = examples("python")
+    (example,) = examples("front-ends.md")
     exec(example, {"SITE": server.url, "TOKEN": token_of("alice")})
     printed = capsys.readouterr().out
     assert printed.endswith("needs your approval.Done. The report is on its way.\ncancelled\n")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.manual import files
 from tests.support.site import NO_LIMITS, ROOT
 
 from . import installs, manual
@@ -16,7 +17,7 @@ def build_host(build_site, model):
     """Builds the bundled project with the manual's examples and the code of `hosted` in it."""
 
     def build(database="sqlite", **settings):
-        examples = manual.files("python-api.md")
+        examples = files("python-api.md")
         exec(examples["settings.py"], documented := {})
         models = documented["UNBROKEN"]["MODELS"] | {
             "acting": {"PRODUCER": ACTING},

@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.client import Client
+from tests.support.manual import blocks, files
 
 from . import manual
 from .installs import Project
@@ -58,7 +59,7 @@ for name in ("alice", "bob"):
 
 def follow_the_guide(folder):
     """Make each of its edits, and return its command."""
-    for language, name, text in manual.blocks("embedding.md"):
+    for language, name, text in blocks("embedding.md"):
         if language == "sh":
             command = text.split()
         elif language == "diff":
@@ -204,7 +205,7 @@ def test_the_hosts_own_uploads_are_not_limited(server, alice):
 
 def test_the_manuals_test_passes_on_in_memory_sqlite(project):
     for name in ("shop/tools.py", "shop/test_answers.py"):
-        manual.write(project.folder, name, manual.files("python-api.md")[name])
+        manual.write(project.folder, name, files("python-api.md")[name])
     assert "Found 1 test" in project.run("python", "manage.py", "test", "shop.test_answers")
 
 

@@ -1,6 +1,4 @@
-import re
 import uuid
-from pathlib import Path
 
 from tests.support.model_server import CALLS, DONE, STOP, call
 
@@ -28,11 +26,6 @@ def goes_on(client, model, session, /, **fields):
     answer = client.answer(client.follow_up(session, prompt, **fields))
     assert (answer["error"], answer["text"]) == (None, "Fine.")
     return model.requests[prompt][0].body["messages"]
-
-
-def examples(page, language="python"):
-    text = (Path(__file__).parents[2] / "docs" / page).read_text("utf-8")
-    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
 class Mark:

@@ -5,8 +5,9 @@ import pytest
 from sessions_app.conf import config
 from sessions_app.providers import check_model
 from sessions_app.tools import check_tools
+from tests.support.manual import examples
 
-from .support import FINE, calling, examples, results
+from .support import FINE, calling, results
 
 MODELS, PROVIDER = examples("models.md")
 TOOLS, MCP_SERVERS = examples("tools.md")

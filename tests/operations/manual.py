@@ -1,19 +1,18 @@
 """The examples of docs/operations.md."""
 
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
 
+from tests.support import manual
 from tests.support.site import ROOT
 
-PAGE = (ROOT / "docs/operations.md").read_text()
+PAGE = manual.text_of("operations.md")
 
 
 def examples(heading, language="sh"):
-    section = re.search(rf"(?ms)^#+ {heading}\n(.*?)(?=^##|\Z)", PAGE)[1]
-    return re.findall(rf"(?s)```{language}\n(.*?)```", section)
+    return manual.examples("operations.md", language, heading)
 
 
 def run(script, site, folder, path=(), **env):

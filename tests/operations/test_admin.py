@@ -110,7 +110,7 @@ def test_a_page_tells_what_happened():
     text = words(signed_in("viewer", *VIEWER).get(page_of(ended(EVENTFUL))))
     for expected in (
         "cut off: length The answer was cut off",
-        "First token 400 ms Duration 14.4 s Longest gap 11.0 s Tokens a second 200.0",
+        "First token 400 ms Duration 3.4 s Longest gap 11.0 s Tokens a second 200.0",
         "Input tokens 1,000 Output tokens 200 Cost 0.0060 Recoveries 1",
         "600 ms tool get_weather ok 1.5 s 4–5",
         "text withdrawn by the recovery 6 2.3 s no events 11.0 s 13.3 s recovered by web-",

@@ -112,3 +112,33 @@ def test_a_long_open_fence_in_small_deltas_can_be_stopped_and_equals_a_reload(ch
     live = chat.text.inner_html()
     chat.page.reload()
     until(chat, lambda: chat.text.inner_html() == live)
+
+
+def test_a_double_click_on_send_does_not_stop_the_answer(chat, model):
+    chat.ask("hello")
+    chat.reaches("completed")
+    gate = threading.Event()
+    chat.box.fill(model.script(["Half", gate, " and whole", STOP, DONE]))
+    chat.button("Send").dblclick(delay=50)
+    expect(chat.text).to_have_text("Half")
+    gate.set()
+    chat.reaches("completed")
+
+
+def test_a_send_after_a_limit_uses_the_model_that_is_chosen_by_then(chat):
+    limit = {"error": "Too fast.", "code": "too_many_starts"}
+    chat.page.route("**/sessions", lambda route: route.fulfill(status=429, json=limit), times=1)
+    chat.box.fill("weather")
+    chat.button("Send").click()
+    expect(chat.trouble).to_be_visible()
+    chat.ask("weather", model="demo")
+    expect(chat.answer).to_contain_text("get_weather")
+
+
+def test_typed_text_outlives_a_conversation_deleted_elsewhere(chat, alice):
+    session = chat.ask("hello")
+    chat.reaches("completed")
+    chat.box.fill("not yet sent")
+    alice.delete(f"/conversations/{alice.snapshot(session)['conversationId']}")
+    expect(chat.answers).to_have_count(0)
+    expect(chat.box).to_have_value("not yet sent")

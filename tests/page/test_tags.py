@@ -5,7 +5,8 @@ from django.core.exceptions import ImproperlyConfigured
 from django.template import Context, Template
 from playwright.sync_api import expect
 
-from tests.page.texts import DEMO_TEXT, example
+from tests.page.texts import DEMO_TEXT
+from tests.support.manual import examples
 from tests.support.model_server import CALLS, DONE, SILENCE, STOP, call
 
 HOSTS_STYLES = """() => ["html", "body", "#own", "#own-button", "td"].map((selector) => {
@@ -55,6 +56,6 @@ def test_a_tag_without_the_request_says_so():
 
 def test_the_manuals_styles_apply(open_chat):
     host = open_chat("/host?chat")
-    host.page.add_style_tag(content=example("css"))
+    host.page.add_style_tag(content=examples("chat-page.md", "css")[0])
     expect(host.page.locator("unbroken-chat")).to_have_css("height", "500px")
     expect(host.box).to_have_css("color", "rgb(40, 0, 80)")

@@ -15,8 +15,8 @@ from sessions_app.web.endpoint import CLEANUP
 from sessions_app.web.pages import views
 from tests.page import history
 from tests.page.chat import conversation_url
-from tests.page.texts import example
 from tests.support.client import Client
+from tests.support.manual import examples
 from tests.support.model_server import CALLS, DONE, STOP, call
 
 HTMX = {"HX-Request": "true"}
@@ -80,6 +80,14 @@ def test_markdown_export_keeps_text_as_text(signed_in, alice, model):
     assert len(signed_in.get(f"{url}/export.json").json()["sessions"]) == 2
 
 
+@pytest.mark.parametrize("text", ["![c](http://127.0.0.1:9/?d=secret)", '<img src="http://127.0.0.1:9/">'])
+def test_markdown_export_shows_what_could_fetch_as_source(signed_in, alice, model, text):
+    alice.finish(session := alice.create(model.script([text, STOP, DONE])))
+    assert signed_in.get(f"{conversation_url(alice, session)}/export.md").text.endswith(
+        f"```markdown\n{text}\n```\n"
+    )
+
+
 @pytest.mark.django_db
 def test_a_long_conversation_costs_the_queries_and_bytes_of_a_short_one(rf, admin_user):
     def cost(turns):
@@ -101,7 +109,9 @@ def test_the_manuals_template_shows_both_to_the_owner_only(rf, admin_user):
     request = rf.get("/")
     for user, shown in [(admin_user, True), (AnonymousUser(), False)]:
         request.user = user
-        page = Template(example("django")).render(RequestContext(request, {"session_id": session.id}))
+        page = Template(examples("chat-page.md", "django")[0]).render(
+            RequestContext(request, {"session_id": session.id})
+        )
         assert (f'data-session="{session.id}"' in page) == ("<unbroken-chat" in page) == shown
 
 

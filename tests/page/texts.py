@@ -1,6 +1,5 @@
 """Texts for tests: answers of 100 KB, each of one kind, and the manual's examples."""
 
-import re
 from itertools import count
 
 from tests.support.site import ROOT
@@ -28,8 +27,3 @@ LONG_TEXTS = {
     "quotation": _filled("", f"> {SENTENCE}\n>\n"),
     "list": _filled("", "- Event {0} is stored\n  - and then *sent*\n"),
 }
-
-
-def example(language):
-    manual = (ROOT / "docs/chat-page.md").read_text("utf-8")
-    return re.search(f"```{language}\n(.*?)```", manual, re.DOTALL)[1]

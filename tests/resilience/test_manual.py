@@ -2,7 +2,7 @@
 
 import os
 
-from tests.embedding.manual import blocks, files
+from tests.support.manual import blocks, files
 from tests.support.site import ROOT
 from tests.support.waiting import wait_for
 

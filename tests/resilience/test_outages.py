@@ -52,7 +52,7 @@ def assert_unavailable(*requests):
         replies = list(threads.map(lambda request: request(), requests))
     for reply in replies:
         assert reply.status_code == 503, reply.url
-        assert reply.url.path == "/" or reply.headers["Retry-After"] == "1"
+        assert reply.headers["Retry-After"] == "1"
 
 
 def api_calls(server, session):

@@ -127,7 +127,6 @@ def test_the_example_logs_no_sign_in_link(deployed):
     assert secret not in log.read_text() + deployed.nginx.errors.read_text()
 
 
-@pytest.mark.skipif(not os.access("/usr/bin/systemd-analyze", os.X_OK), reason="no systemd")
 def test_systemd_accepts_the_unit(tmp_path):
     unit = tmp_path / "unbroken@8001.service"
     unit.write_text(UNIT.read_text().replace("/opt/unbroken/bin/unbroken", sys.executable))

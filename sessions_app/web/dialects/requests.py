@@ -10,13 +10,11 @@ from django.http import HttpRequest
 from ...errors import BadRequest, Refusal
 from ...runtime import worker
 from ..bodies import converted, json_body
-from ..sessions import REASON_LIMIT
 
 KEY_LENGTH = 255
 EMPTY: tuple[object, ...] = (None, "", [], {})
 
 Key = Annotated[str, msgspec.Meta(min_length=1, max_length=KEY_LENGTH)]
-Reason = Annotated[str, msgspec.Meta(max_length=REASON_LIMIT)]
 Shape = TypeVar("Shape", bound=msgspec.Struct)
 
 

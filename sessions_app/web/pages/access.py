@@ -13,7 +13,8 @@ from django.views.decorators.http import require_safe
 
 from ...conf import config
 from ...errors import Refusal, Unavailable
-from ...store import outages
+from ...models import Conversation
+from ...store import access, outages
 from ..callers import Caller
 from ..endpoint import refusal_reply, require_asgi
 from .policy import content_security_policy
@@ -27,6 +28,10 @@ def visitor(request: HttpRequest) -> Caller:
     if not config().guests:
         raise Refusal(401, "unauthenticated", "Sign in first.")
     return Caller(None)
+
+
+def conversation_of(caller: Caller, conversation_id: object) -> Conversation:
+    return access.conversation(caller.owner_id, access.parse_id(conversation_id, "conversation"))
 
 
 def page_view(handler: View) -> View:

@@ -82,7 +82,7 @@ def chat(request: HttpRequest, caller: Caller) -> Context:
 
 
 def script_settings(request: HttpRequest, caller: Caller) -> Context:
-    plain = ("chat", "sessions", "feed", "chat_list")
+    plain = ("chat", "sessions", "feed")
     by_id = ("session", "stream", "conversation", "chat_conversation", "chat_thread", "chat_details")
     return {
         "script_settings": {

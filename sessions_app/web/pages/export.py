@@ -18,12 +18,15 @@ from ...store import access, log
 from ...store.branches import Tree
 from ..callers import Caller
 from ..conversations import whole
-from .access import page_view
+from .access import conversation_of, page_view
+
+# An image or a tag would make a request when the file is previewed, so such text is shown as source.
+MAY_FETCH = re.compile(r"!\[|<[A-Za-z/!?]")
 
 
 @page_view
 def export(request: HttpRequest, caller: Caller, conversation_id: str, kind: str) -> HttpResponse:
-    conversation = access.conversation(caller.owner_id, access.parse_id(conversation_id, "conversation"))
+    conversation = conversation_of(caller, conversation_id)
     if kind == "json":
         body = msgspec.json.format(msgspec.json.encode(whole(caller, conversation.id)))
         response = HttpResponse(body, "application/json")
@@ -52,7 +55,7 @@ def _markdown(conversation: Conversation, branch: str | None) -> Iterator[str]:
 def _answer(answer: Answer) -> Iterator[str]:
     for part in answer.parts:
         if isinstance(part, TextPart):
-            yield _closed(part.text)
+            yield _fenced(part.text, "markdown") if MAY_FETCH.search(part.text) else _closed(part.text)
         elif isinstance(part, ReasoningPart):
             yield f"**{_('Reasoning')}**"
             yield _fenced(part.text, "text")

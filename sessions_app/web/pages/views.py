@@ -6,18 +6,14 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from ...errors import BadRequest, NotFound
-from ...models import Conversation, UsageRecord
+from ...models import UsageRecord
 from ...store import access
 from ...store.branches import Tree
 from ..callers import Caller
 from . import context
-from .access import page_view
+from .access import conversation_of, page_view
 
 MOST_PAGES = 20
-
-
-def _conversation(caller: Caller, conversation_id: str) -> Conversation:
-    return access.conversation(caller.owner_id, access.parse_id(conversation_id, "conversation"))
 
 
 def _session_id(request: HttpRequest, name: str) -> UUID | None:
@@ -29,7 +25,7 @@ def chat(request: HttpRequest, caller: Caller, conversation_id: str = "") -> Htt
     shown = context.chat(request, caller)
     if conversation_id:
         try:
-            shown |= context.thread(_conversation(caller, conversation_id), _session_id(request, "branch"))
+            shown |= context.thread(conversation_of(caller, conversation_id), _session_id(request, "branch"))
         except NotFound:
             return render(request, "sessions_app/page.html", shown | {"missing": True}, status=404)
     return render(request, "sessions_app/page.html", shown)
@@ -52,7 +48,7 @@ def thread(request: HttpRequest, caller: Caller, conversation_id: str) -> HttpRe
     The page says which turns it has (`have`), and the newest that it has heard of (`newest`):
     a newer one was asked for elsewhere, and is shown whatever its branch.
     """
-    conversation = _conversation(caller, conversation_id)
+    conversation = conversation_of(caller, conversation_id)
     tree = Tree(conversation)
     overtaken = request.GET.get("newest") not in (None, "", str(tree.newest.id))
     last = (

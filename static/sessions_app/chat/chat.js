@@ -78,7 +78,8 @@ class Chat {
         this.#composer.focus();
       },
       sample: (button) => this.#send(button.textContent.trim()),
-      "stop-answer": () => this.#thread.live?.stop(),
+      // Stop takes the place of Send, where the second half of a double click would land on it.
+      "stop-answer": (_, event) => event.detail < 2 && this.#thread.live?.stop(),
       latest: () => {
         this.#scroller.toLatest();
         this.#composer.focus();
@@ -139,6 +140,7 @@ class Chat {
 
   #loaded(failure) {
     if (failure?.status === 404) {
+      if (this.#root.querySelector("[name=prompt]").value) this.#composer.adopt("new");
       this.#open({});
       this.#showTrouble(explain(failure));
     } else if (failure && !this.#thread.turns.length) {

@@ -22,8 +22,8 @@ export async function createSession(origin, body) {
     return created;
   } catch (error) {
     // These come after the server has looked for the key, so no earlier attempt was stored.
-    if (error instanceof Refusal && [400, 404, 409, 422].includes(error.status))
-      browserMemory.set(name, null);
+    const ours = error instanceof Refusal && error.code !== "network";
+    if (ours && [400, 404, 409, 422, 429].includes(error.status)) browserMemory.set(name, null);
     throw error;
   }
 }

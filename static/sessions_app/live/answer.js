@@ -10,7 +10,7 @@ import { WhileVisible, backoffMs, pause } from "./waiting.js";
 const REPEAT_STOP_MS = 3000;
 const MOST_ANNOUNCED = 1000;
 
-export class LiveAnswer extends HTMLElement {
+class LiveAnswer extends HTMLElement {
   state = null;
   #view = null;
   #following = new WhileVisible((signal) => follow(this, signal));

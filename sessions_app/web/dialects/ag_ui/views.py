@@ -10,10 +10,11 @@ from django.urls import path
 from ....errors import BadRequest, NotFound
 from ...callers import Caller
 from ...endpoint import count_stream, endpoint, stream_reply
+from ...sessions import DecisionBody
 from ..chats import Chat, Message, prompt_id, stop
 from ..encoder import Json
 from ..following import follow
-from ..requests import Content, Key, Reason, Verdict, body_of, decide, prompt_of, refuse_instructions, shaped
+from ..requests import Content, Key, Verdict, body_of, decide, prompt_of, refuse_instructions, shaped
 from .encoder import Run, RunEncoder
 
 
@@ -30,11 +31,6 @@ class _Props(msgspec.Struct):
     model: str | None = None
 
 
-class _Decision(msgspec.Struct):
-    approved: bool
-    reason: Reason | None = None
-
-
 class _Resume(msgspec.Struct, rename="camel"):
     interrupt_id: Key
     status: Literal["resolved", "cancelled"]
@@ -44,7 +40,7 @@ class _Resume(msgspec.Struct, rename="camel"):
     def verdict(self) -> Verdict:
         if self.status == "cancelled":
             return Verdict(self.interrupt_id, False)
-        decision = shaped(self.payload or {}, _Decision, ignored=())
+        decision = shaped(self.payload or {}, DecisionBody, ignored=())
         return Verdict(self.interrupt_id, decision.approved, decision.reason)
 
 

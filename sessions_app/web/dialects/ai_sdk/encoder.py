@@ -7,8 +7,9 @@ import msgspec
 from ....models import Session
 from ....protocol.fold import Answer, Part, TextPart, ToolPart
 from ....protocol.phases import Phase
+from ...sessions import Reason
 from ..encoder import Encoder, Json, Prose
-from ..requests import Content, Reason
+from ..requests import Content
 
 FINISH_REASONS = {"stop": "stop", "length": "length", "content_filter": "content-filter"}
 TOOL_STATES = {

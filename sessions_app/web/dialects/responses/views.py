@@ -16,9 +16,9 @@ from ....store import db
 from ....store.create import NewSession
 from ...callers import Caller
 from ...endpoint import count_stream, endpoint, json_reply, stream_reply
-from ...sessions import start, whole_number
+from ...sessions import Reason, start, whole_number
 from ..following import follow
-from ..requests import Content, Reason, Unsupported, Verdict, body_of, decide, prompt_of, refuse_instructions
+from ..requests import Content, Unsupported, Verdict, body_of, decide, prompt_of, refuse_instructions
 from . import stored
 from .encoder import ResponseEncoder, id_of
 from .items import APPROVAL_PREFIX
@@ -104,7 +104,7 @@ async def _ask(
 async def _decide(caller: Caller, previous_id: str | None, items: list[_InputItem]) -> ResponseEncoder:
     if not previous_id:
         raise BadRequest("An `mcp_approval_response` needs the `previous_response_id` that asked for it.")
-    previous = await db.read(stored.so_far, caller.owner_id, previous_id)
+    previous = await db.read_long(stored.so_far, caller.owner_id, previous_id)
     if not previous.waiting:
         raise BadRequest("The previous response has not ended with a request for approval.")
     asked = {APPROVAL_PREFIX + call.tool_call_id: call.tool_call_id for call in previous.open_calls}
@@ -139,7 +139,7 @@ async def cancel(request: HttpRequest, caller: Caller, response_id: str) -> Http
 
 
 async def _as_it_is(caller: Caller, response_id: str) -> HttpResponse:
-    return json_reply((await db.read(stored.so_far, caller.owner_id, response_id)).response())
+    return json_reply((await db.read_long(stored.so_far, caller.owner_id, response_id)).response())
 
 
 async def _read_to_end(stream: AsyncGenerator[object]) -> None:
