@@ -5,7 +5,7 @@ import uvloop
 from . import load, targets
 
 NAMES = {"peer": "Node + Redis Streams", "sqlite": "Unbroken, SQLite", "postgres": "Unbroken, PostgreSQL"}
-FIRST_RUNG = {"peer": 380, "sqlite": 1150, "postgres": 1050}
+FIRST_RUNG = {"peer": 380, "sqlite": 1140, "postgres": 1020}
 STEP = 1.05
 MOST_RUNGS = 12
 

@@ -86,7 +86,7 @@ def test_the_page_in_chinese(chat):
     chat.page.get_by_label("Language").select_option("zh-hans")
     expect(chat.page.locator("html")).to_have_attribute("lang", "zh-hans")
     chat.page.get_by_label("模型", exact=True).select_option("demo")
-    chat.button("等我批准后发送报告").click()
+    chat.button("等我批准后寄出报告").click()
     chat.button("批准").click()
     expect(chat.text.last).to_have_text("好了，报告已经发出。")
     expect(chat.button("重新生成")).to_be_visible()

@@ -18,15 +18,6 @@ class Pacer:
         self._call_later = asyncio.get_running_loop().call_later
         self._timer: asyncio.TimerHandle | None = None
         self._switch = _switch_of(response.connection and response.connection.transport)
-        # Below this mark, aiohttp restarts its parser for each chunk that it hands over, which is
-        # each token. `after_read` does so once for all of them.
-        with contextlib.suppress(AttributeError):
-            response.content._low_water = 0
-
-    def after_read(self) -> None:
-        self.resume()  # a burst, or the end, can arrive during a pause
-        if (connection := self._response.connection) and connection.protocol:
-            connection.protocol.resume_reading()
 
     def pause(self, seconds: float) -> None:
         # A response whose body has ended has no connection, so none is paused in the pool.

@@ -57,11 +57,10 @@ class ChatCompletions:
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Output]:
         loop, reader = asyncio.get_running_loop(), Reader(self._model)
         response = await self._send(request)
-        if response.status != 200:
-            with contextlib.closing(response):
-                raise await self._refusal(response)
         read, pacer, deadline = response.content.readany, Pacer(response), 0.0
         try:
+            if response.status != 200:
+                raise await self._refusal(response)
             while not reader.ended:
                 try:
                     if reader.finish_reason is None:
@@ -71,7 +70,7 @@ class ChatCompletions:
                             data = await read()
                 except BROKEN:
                     data = b""
-                pacer.after_read()
+                pacer.resume()  # a burst, or the end, can arrive during a pause
                 outputs = reader.feed(data)
                 if reader.finish_reason is not None:
                     if outputs or not deadline:
