@@ -57,5 +57,5 @@ def plot(loads, path):
     axes.axhline(200, color="grey", linestyle=":", label="limit for a load to count as held")
     axes.set(xlabel="Live answers on one core", ylabel="p99 token delay (ms)", xlim=0, ylim=(0, 450))
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc="upper center")
+    axes.legend(frameon=False, loc="upper right")
     figure.savefig(path, dpi=130, metadata={"Software": None})
