@@ -1,4 +1,3 @@
-from datetime import timedelta
 from typing import Any
 
 from django.contrib import admin
@@ -9,6 +8,7 @@ from django.utils.html import format_html
 
 from ..conf import config
 from ..models import OpenStream, Session, Worker
+from ..store import leases
 from .base import ReadOnlyAdmin, badge, duration
 
 
@@ -30,7 +30,7 @@ class WorkerAdmin(ReadOnlyAdmin):
         )
 
     def state(self, worker: Any) -> str:
-        if worker.silence > timedelta(seconds=config().lease_seconds):
+        if worker.silence > leases.length():
             return badge("failed", "silent")
         return badge("waiting", "draining") if worker.draining else badge("completed", "ready")
 

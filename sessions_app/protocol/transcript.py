@@ -34,6 +34,10 @@ class Turn(msgspec.Struct, omit_defaults=True):
     model: str = ""
     error_code: str = ""
 
+    @property
+    def used_tools(self) -> bool:
+        return bool(self.steps and self.steps[0].calls)
+
 
 def turn_of(prompt: str, answer: Answer, notes: Mapping[int, Note], model: str = "") -> Turn:
     steps: list[Step] = []

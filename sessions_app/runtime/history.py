@@ -71,10 +71,9 @@ class History:
     def _sendable(self, turn: Turn, call_ids: set[str]) -> Turn:
         # Reasoning, signatures and call ids mean something only to the model that made them.
         own = turn.model == self._model.name
-        used_tools = bool(turn.steps and turn.steps[0].calls)  # no server reads other turns' reasoning
         steps = [
             Step(
-                step.reasoning if own and used_tools else "",
+                step.reasoning if own and turn.used_tools else "",  # no server reads other turns'
                 step.text if step.text.strip() else "",
                 [_sendable_call(call, own, call_ids) for call in step.calls],
                 step.extra if own else None,

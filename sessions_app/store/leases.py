@@ -65,13 +65,13 @@ def silent(worker_id: UUID) -> list[UUID]:
     Not "by now": a query that an outage held up would take everyone for dead.
     """
     renewed_at = Subquery(Worker.objects.filter(id=worker_id).values("heartbeat_at"))
-    return list(Worker.objects.filter(heartbeat_at__lt=renewed_at - _length()).values_list("id", flat=True))
+    return list(Worker.objects.filter(heartbeat_at__lt=renewed_at - length()).values_list("id", flat=True))
 
 
 def reap(worker_ids: Collection[UUID]) -> int:
     """Free the sessions of those of the workers that are still silent, and not in a commit."""
     with db.transaction():
-        still = Worker.objects.filter(id__in=worker_ids, heartbeat_at__lt=Now() - _length())
+        still = Worker.objects.filter(id__in=worker_ids, heartbeat_at__lt=Now() - length())
         return _end(still.select_for_update(skip_locked=True), crashed=True)
 
 
@@ -81,7 +81,8 @@ def retire(worker_id: UUID, crashed: bool = False) -> int:
         return _end(Worker.objects.filter(id=worker_id).select_for_update(), crashed)
 
 
-def _length() -> timedelta:
+def length() -> timedelta:
+    """How long a worker may be silent."""
     return timedelta(seconds=config().lease_seconds)
 
 

@@ -26,10 +26,10 @@ class Progress:
             self.active_ms += max(0, at - self.last_at)
         self.fold.apply(record.id, event)
         self.last_record, self.last_at = record, at
-        if not isinstance(event, Delta):
-            self.tool_bytes += byte_length(record.data) if isinstance(event, ToolEvent) else 0
-        elif self.first_token_ms is None:
+        if self.first_token_ms is None and isinstance(event, Delta):
             self.first_token_ms = self.active_ms
+        if isinstance(event, ToolEvent):
+            self.tool_bytes += byte_length(record.data)
         if note:
             self.notes[record.id] = note
 

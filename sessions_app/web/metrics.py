@@ -1,7 +1,6 @@
 """Prometheus metrics. They come from the database, so any worker answers for all of them."""
 
 from collections.abc import Iterator
-from datetime import timedelta
 from itertools import accumulate
 
 from django.db.models import Count, Q
@@ -16,7 +15,7 @@ from ..conf import config
 from ..errors import Refusal
 from ..models import LIVE, OpenStream, Session, Worker
 from ..protocol.phases import LIVE_PHASES, Phase
-from ..store import db, tallies
+from ..store import db, leases, tallies
 from .callers import Caller
 from .endpoint import endpoint
 
@@ -56,7 +55,7 @@ def _gauges() -> Iterator[Metric]:
     unclaimed = live.pop("unclaimed")
     yield _gauge("unbroken_sessions_live", "Sessions that have not ended.", "phase", live)
     yield GaugeMetricFamily("unbroken_sessions_unclaimed", "Sessions that need a worker.", unclaimed)
-    silent = Q(heartbeat_at__lt=Now() - timedelta(seconds=config().lease_seconds))
+    silent = Q(heartbeat_at__lt=Now() - leases.length())
     workers = Worker.objects.aggregate(
         ready=Count("id", filter=~silent & Q(draining=False)),
         stopping=Count("id", filter=~silent & Q(draining=True)),

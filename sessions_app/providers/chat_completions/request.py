@@ -60,12 +60,11 @@ def _offer(tool: Tool) -> dict[str, Any]:
 def _messages(turn: Turn) -> Iterator[dict[str, Any]]:
     yield {"role": "user", "content": turn.prompt}
     # Servers that want reasoning back want it for the turns in which tools were called.
-    used_tools = bool(turn.steps and turn.steps[0].calls)
     for step in turn.steps:
         message: dict[str, Any] = {"role": "assistant", "content": step.text}
         if step.calls:
             message["tool_calls"] = [_call(call) for call in step.calls]
-        yield message | _handed_back(step) if used_tools else message
+        yield message | _handed_back(step) if turn.used_tools else message
         for call in step.calls:
             yield {"role": "tool", "tool_call_id": call.id, "content": call.output}
 
