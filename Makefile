@@ -2,13 +2,24 @@
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 NEEDS_UV := $(filter .tools/%,$(UV))
 
-.PHONY: run test lint chaos bench
+PYTEST := $(UV) run --frozen pytest -n 4 --dist loadfile
+
+.PHONY: run quick test test-slow test-all lint chaos bench
 
 run: $(NEEDS_UV)
 	$(UV) run --frozen --no-dev manage.py serve $(ARGS)
 
+quick: $(NEEDS_UV)
+	$(PYTEST) -n 2 -m "not slow and not processes" $(ARGS)
+
 test: $(NEEDS_UV)
-	$(UV) run --frozen pytest -n 4 --dist loadfile $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: $(NEEDS_UV)
+	$(PYTEST) -m slow $(ARGS)
+
+test-all: $(NEEDS_UV)
+	$(PYTEST) $(ARGS)
 
 lint: $(NEEDS_UV)
 	$(UV) run --frozen ruff check .

@@ -23,6 +23,17 @@ CHROMIUM_FLAGS = [
     "--disable-quic",
 ]
 
+# A test that uses one of these fixtures gets the marker by itself.
+MARKED_FIXTURES = {"slow": {"installed", "node"}, "processes": {"build_site", "postgres", "chromium"}}
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for marker, fixtures in MARKED_FIXTURES.items():
+            if fixtures.intersection(item.fixturenames):
+                item.add_marker(marker)
+
 
 @pytest.fixture(scope="session")
 def seeded_sqlite(tmp_path_factory):

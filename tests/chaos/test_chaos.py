@@ -1,8 +1,11 @@
 """A short chaos run: each fault strikes at least once."""
 
+import pytest
+
 from tests.chaos.run import run, summary
 
 
+@pytest.mark.slow
 async def test_no_promise_is_broken(tmp_path):
     result = await run(tmp_path, answers=150, seed=1, users=20)
     assert not result.violations, summary(result)

@@ -61,6 +61,7 @@ def test_the_document_is_valid_openapi(schema):
 
 
 @pytest.mark.parametrize("name", OPERATIONS)
+@pytest.mark.slow
 def test_the_server_keeps_to_the_document(schema, owner, name):
     client, ids = owner
     if name == "deleteConversation":

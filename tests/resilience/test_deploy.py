@@ -3,6 +3,8 @@
 import signal
 import threading
 
+import pytest
+
 from tests.resilience.support import (
     QUICK,
     Reader,
@@ -44,6 +46,7 @@ def test_a_draining_worker_refuses_creates_and_goes_on_with_all_else(make_site, 
     assert (talking.connections, workers(site)) == (1, set())
 
 
+@pytest.mark.slow
 def test_rolling_restarts_hand_an_answer_on_and_count_as_no_crash(make_site, model, database):
     site = make_site(database, **model.settings, LEASE_SECONDS=600, DRAIN_SECONDS=0.1)
     old, new = site.serve(), site.serve(wait=False)

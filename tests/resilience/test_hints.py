@@ -49,6 +49,7 @@ def test_hints_alone_suffice_and_come_back_after_redis_restarts(make_site, model
     assert "Traceback" not in first.output + second.output
 
 
+@pytest.mark.slow
 def test_workers_start_and_work_while_redis_is_down_and_say_so_once(make_site, model, redis):
     redis.stop()
     site = make_site(**model.settings, env={"REDIS_URL": redis.url})
@@ -78,6 +79,7 @@ django.core.management.execute_from_command_line()
 """
 
 
+@pytest.mark.slow
 def test_an_idle_worker_barely_touches_the_database(make_site):
     server = make_site().serve(command=["-c", COUNTS_QUERIES, "serve", "--port", "{port}"])
     time.sleep(1)  # start-up's own housekeeping

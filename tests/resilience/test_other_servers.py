@@ -45,6 +45,7 @@ def test_a_server_guards_requests_then_drains_and_hands_over(make_site, model, n
     assert fold(long.finish(server.start()))["text"] == "anew"
 
 
+@pytest.mark.slow
 def test_a_reload_and_ctrl_c_hand_over_under_the_reloader(make_site, model):
     site = make_site(**model.settings)
     settings = site.folder / "watched.py"

@@ -66,6 +66,7 @@ def api_calls(server, session):
 
 
 @pytest.mark.parametrize("crash", [False, True], ids=["stopped", "crashed"])
+@pytest.mark.slow
 def test_postgres_restarts(own_postgres, pair, model, crash):
     first, second = pair
     with answer_across(model, first, second) as (reader, gate), Client(first.url) as browser:
@@ -80,6 +81,7 @@ def test_postgres_restarts(own_postgres, pair, model, crash):
     assert 1 <= first.output.count("The database is unavailable") <= 5
 
 
+@pytest.mark.slow
 def test_postgres_hangs(own_postgres, pair, model):
     first, second = pair
     with answer_across(model, first, second) as (reader, gate), own_postgres.frozen():
@@ -87,6 +89,7 @@ def test_postgres_hangs(own_postgres, pair, model):
         assert_unavailable(*api_calls(first, reader.session))
 
 
+@pytest.mark.slow
 def test_a_hundred_idle_streams_leave_room_on_twenty_connections(pair, model):
     first, second = pair
     gate = threading.Event()
@@ -106,6 +109,7 @@ def test_a_hundred_idle_streams_leave_room_on_twenty_connections(pair, model):
         assert first.client().answer(session)["phase"] == browser.answer(own)["phase"] == "cancelled"
 
 
+@pytest.mark.slow
 def test_sqlite_is_locked_for_longer_than_a_lease(make_site, model):
     site = make_site(**model.settings, **QUICK)
     first, second = site.serve(wait=False), site.serve()

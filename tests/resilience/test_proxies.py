@@ -98,6 +98,7 @@ def test_the_example_streams_to_a_signed_in_user_over_https(deployed, model):
         assert browser.post("/sessions", json={"prompt": "x" * 4_300_000}).json()["code"] == "too_large"
 
 
+@pytest.mark.slow
 def test_the_example_refuses_no_create_during_a_restart(deployed, model):
     draining = deployed.servers[0]
     with deployed.client("alice") as client:

@@ -97,6 +97,7 @@ def test_an_endless_chunked_body_is_refused_and_cut_off(server):
             wait_for(lambda: connection.sendall(piece))
 
 
+@pytest.mark.slow
 def test_silent_connections_are_closed_but_a_quiet_stream_is_not(server, model):
     gate = threading.Event()
     reader = Reader(server.client().create(model.script(["a", gate, "b", STOP])), server).sees("a")
@@ -125,6 +126,7 @@ def test_a_websocket_and_an_unreadable_content_type_are_refused(server):
         assert client.post("/sessions", headers={"Content-Type": "a; charset*=nope''%41"}).status_code == 400
 
 
+@pytest.mark.slow
 def test_ten_thousand_dropped_streams_leave_nothing_behind(server, model):
     client = Client(server.url).sign_in("alice")
     session = client.create(model.script(["a", SILENCE]))

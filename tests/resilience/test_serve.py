@@ -32,6 +32,7 @@ def test_a_dead_worker_is_replaced_and_its_answer_does_not_wait_for_the_lease(ma
     assert server.output.count("Serving on") == 1
 
 
+@pytest.mark.slow
 def test_a_hung_worker_is_replaced(make_site):
     site = make_site(**QUICK | {"LEASE_SECONDS": 1.5})
     serve_two(site)
@@ -60,6 +61,7 @@ def test_sigterm_to_the_whole_group_drains_and_a_second_one_hands_over(make_site
     assert "Traceback" not in server.output
 
 
+@pytest.mark.slow
 def test_workers_do_not_outlive_a_killed_supervisor(make_site, model):
     site = make_site(**model.settings)
     server = serve_two(site)
@@ -70,6 +72,7 @@ def test_workers_do_not_outlive_a_killed_supervisor(make_site, model):
     assert (workers(site), crashes(site)) == (set(), 0)
 
 
+@pytest.mark.slow
 def test_servers_that_start_together_migrate_once(request, tmp_path, database):
     url = ""
     if database == "postgres":
