@@ -5,14 +5,21 @@ from typing import Any, Protocol
 
 import msgspec
 
+from ..conf import Model
 from ..protocol.events import Delta, FinishReason, Usage
 from ..protocol.transcript import Turn
 from ..tools import Tool
 
 
-class ModelRequest(msgspec.Struct):
+class ModelRequest(msgspec.Struct, kw_only=True):
+    model: Model
+    instructions: str = ""  # the system prompt
     turns: list[Turn]  # ready to send; the last is the current one, with its steps so far
-    tools: Sequence[Tool]
+    tools: Sequence[Tool] = ()
+    # A JSON schema for the reply. The instructions state it too, so a provider may ignore it.
+    output_schema: dict[str, Any] | None = None
+    # The start of the reply, said before it was cut short. A provider that ignores it starts afresh.
+    prefix: str = ""
     # Seconds to leave the socket unread after each read: a busy worker takes tokens in batches.
     pace: Callable[[], float] = float
 
@@ -58,7 +65,7 @@ class ProviderError(Exception):
 
 
 class Provider(Protocol):
-    """Built once a worker from a `conf.Model`."""
+    """Built from a `conf.Model`, and kept for the later requests of an equal one."""
 
     def stream(self, request: ModelRequest) -> AsyncGenerator[Output]:
         """Yield one reply, with a `Finish` if it is whole. Closing the generator closes the request."""

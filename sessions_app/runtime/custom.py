@@ -17,7 +17,7 @@ from ..protocol.events import Done, Error, Usage
 from ..protocol.text import byte_length, estimate_tokens
 from ..protocol.transcript import Turn
 from ..store import db
-from ..store.log import history
+from ..store.history import history
 from ..store.writer import Log
 from .lease import Lease
 from .recorder import BadProducer, Recorder

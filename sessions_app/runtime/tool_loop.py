@@ -14,7 +14,7 @@ from ..protocol.transcript import turn_of
 from ..providers import Providers
 from ..providers.base import ModelRequest, ProviderError
 from ..store import db
-from ..store.log import history
+from ..store.history import history
 from ..store.writer import Log
 from ..tools import Tool, Toolboxes
 from .calls import Calls
@@ -81,7 +81,13 @@ class ToolLoop:
                 log.append(HistoryTrimmed(past.omitted))
             provider = await services.providers.for_model(model)
             await log.committed()
-            request = ModelRequest(turns, list(tools.values()), services.pace)
+            request = ModelRequest(
+                model=model,
+                instructions=model.system_prompt,
+                turns=turns,
+                tools=list(tools.values()),
+                pace=services.pace,
+            )
             self._step = ModelStep(provider, request, log, input_tokens)
             reply = await self._step.run(services.lease, self._on_stall)
             if not reply.calls:

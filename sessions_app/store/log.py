@@ -11,7 +11,6 @@ from ..models import Event, Session
 from ..protocol.events import TERMINAL_TYPES, Note, Record
 from ..protocol.fold import Answer, Fold
 from ..protocol.phases import LIVE_PHASES, Phase
-from ..protocol.transcript import Turn, turn_of
 from . import db, sql
 
 _EVENTS = sql.table(Event)
@@ -101,19 +100,3 @@ def snapshot(session: Session) -> dict[str, Any]:
         "text": answer.text,
         **msgspec.to_builtins(answer),
     }
-
-
-def history(session: Session) -> list[Turn]:
-    """The turns of the session's own branch before it, oldest first."""
-    family = Session.objects.filter(conversation=session.conversation_id)
-    parents = dict(family.values_list("id", "parent_id"))
-    branch, ancestor = [], session.parent_id
-    while ancestor:
-        branch.append(ancestor)
-        ancestor = parents.get(ancestor)
-    turns = family.filter(id__in=branch).order_by("number")
-    decode = msgspec.json.decode
-    return [
-        turn_of(prompt, decode(answer, type=Answer), decode(notes, type=dict[int, Note]), model)
-        for prompt, answer, notes, model in turns.values_list("prompt", "answer", "notes", "model")
-    ]

@@ -100,7 +100,7 @@ async def connect():
 
 
 def stream(client, pace=0, prompt="hi"):
-    return client.stream(ModelRequest([Turn(prompt)], [], lambda: pace))
+    return client.stream(ModelRequest(model=Model(), turns=[Turn(prompt)], pace=lambda: pace))
 
 
 async def outputs(client, pace=0):

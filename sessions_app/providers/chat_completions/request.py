@@ -22,7 +22,6 @@ class Bodies:
             raise ImproperlyConfigured(f"The PARAMS of the model {model.name} cannot set {', '.join(taken)}.")
         usual = {"model": model.model, "stream": True, "stream_options": {"include_usage": True}}
         self._fields = {name: value for name, value in (usual | model.params).items() if value is not None}
-        self._system = [{"role": "system", "content": model.system_prompt}] if model.system_prompt else []
         self._demands_reasoning = False
 
     def of(self, request: ModelRequest) -> bytes:
@@ -36,7 +35,8 @@ class Bodies:
             fields = self._fields | {"tools": [_offer(tool) for tool in request.tools]}
         else:
             fields = {name: value for name, value in self._fields.items() if name not in ONLY_WITH_TOOLS}
-        return msgspec.json.encode(fields | {"messages": self._system + messages})
+        system = [{"role": "system", "content": request.instructions}] if request.instructions else []
+        return msgspec.json.encode(fields | {"messages": system + messages})
 
     def adapt_to(self, refusal: bytes) -> bool:
         """Whether the server has refused something that later bodies will do differently."""

@@ -13,8 +13,8 @@ PARTS: dict[str, Any] = {"text": messages.TextPart, "thinking": messages.Thinkin
 MARKS = ("id", "signature", "provider_name", "provider_details")
 
 
-def messages_of(system_prompt: str, turns: list[Turn]) -> Iterator[messages.ModelMessage]:
-    opening = [messages.SystemPromptPart(system_prompt)] if system_prompt else []
+def messages_of(instructions: str, turns: list[Turn]) -> Iterator[messages.ModelMessage]:
+    opening = [messages.SystemPromptPart(instructions)] if instructions else []
     for turn in turns:
         yield messages.ModelRequest([*opening, messages.UserPromptPart(turn.prompt)])
         opening = []

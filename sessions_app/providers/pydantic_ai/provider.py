@@ -40,7 +40,7 @@ class PydanticAI:
         try:
             async with model_request_stream(
                 await self._built(),
-                list(messages_of(self._model.system_prompt, request.turns)),
+                list(messages_of(request.instructions, request.turns)),
                 model_settings=self._client.settings,
                 model_request_parameters=models.ModelRequestParameters(function_tools=tools),
             ) as reply:
