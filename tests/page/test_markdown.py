@@ -55,7 +55,29 @@ def page(chromium):
         ("$\\nonsense$", ".ub-math:not(:has(math))", ["\\nonsense"]),
         ("|a|b|\n|-|-:|\n|1<br>2|3|", "td.ub-right, td:has(br)", ["1\n2", "3"]),
         ("[a][1]\n\nb\n\nc\n\nd\n\n[1]: https://example.com", "a", ["a"]),
-        ("[a](javascript:x) [b](data:text/html,x) [c](/c) [d](mailto:d@example.com) e.py", "a", ["d"]),
+        ("[a](javascript:x) [b](data:text/html,x) [c](//c) [d](mailto:d@example.com) e.py", "a", ["d"]),
+        ("[1](/kb/1/) [](/kb/2/)", "a[href^='/kb/']", ["1", "/kb/2/"]),
+        ("[1]: https://example.com/unused", "p", ["[1]: https://example.com/unused"]),
+        ("|a|b|\n|-|-|\n|$P(A|B)$|`x || y`|", "td", ["P(A|B)", "x || y"]),
+        ("| $|x|$ | b |\n|-|-|\n| \\(|y|\\) | 2 |", "th, td", ["|x|", "b", "|y|", "2"]),
+        ("|a|b|\n|-|-|\n|1|2|3|4|\n|$5|$6|\n|`|`|", "td", ["1", "2|3|4", "$5", "$6", "`", "`"]),
+        ("> |a|b|\n> |-|-|\n> |1 \\| 2|", "td", ["1 | 2", ""]),
+        ("\\[1\\]\n\nSee \\[2, 3\\] \\[sic\\] \\(see above\\)", "p", ["[1]", "See [2, 3] [sic] (see above)"]),
+        ("\\begin{align}\na &= b \\\\\n\n- c &= d\n\\end{align}", ".ub-display math", ["a=b−c=d"]),
+        ("So \\begin{pmatrix}1\\\\2\\end{pmatrix} is", "math", ["(12)"]),
+        ("$p = 50% + x$", "math", ["p=50%+x"]),
+        (
+            "- [x] done\n- [ ] open\n- [y] other",
+            "li:has(:checked), li:not(:has(input))",
+            [" done", "[y] other"],
+        ),
+        ("a[^n] b\n\n[^n]: note\n[^2]: unused", "sup, .ub-footnote", ["[n]", "[n]note\n", "[2]unused\n"]),
+        ("3. a\n2. b\n7. c", "[start='3'] > :is([value='2'], [value='7'])", ["b", "c"]),
+        ("1. a\n1. b", "[value]", []),
+        ("```\n\n\ta \n\n```", "code", ["\n\ta \n"]),
+        ("```js title=a.js\n1\n```", ".ub-code-language, .hljs-number", ["js title=a.js", "1"]),
+        ("Python هي لغة برمجة\n\nThe word שלום means peace", "p:dir(rtl)", ["Python هي لغة برمجة"]),
+        ("- `x` שלום עולם\n- Hello", "ul:dir(rtl) > li:dir(ltr)", ["Hello"]),
         ("1. a\r\n\r\n2. b\r\n\r\n3. c\r\n", "ol > li > p", ["a", "b", "c"]),
     ],
 )
@@ -63,6 +85,81 @@ def test_one_character_at_a_time_gives_what_one_render_does(page, text, selector
     read = "(element, selector) => [...element.querySelectorAll(selector)].map((each) => each.textContent)"
     for render in ("grow(text, { size: 1 })", "oneShot(text)"):
         assert page.evaluate_handle(f"(text) => {render}", text).evaluate(read, selector) == found
+
+
+FORMULAS = [
+    *("$ x^2 + y^2 $", "$n$th", "CO$_2$", "H$_2$O", "$2$nd", "m$^2$", "5$\\times$3", "$ x $"),
+    *("$ f(x) $", "$ E = mc^2 $", "$ a + b $", "$ \\frac{a}{b}$", "$[0, 1)$", "$abc$", "$2x + 1$"),
+    *("$x_{max}$s", "Na$^+$", "$ area = w * h $", "面积是$x^2$。", "\\(1\\)", "\\[ 42 \\]", "\\[x = 1\\]"),
+    *("a $$b$$ c", "$($"),
+]
+NO_FORMULAS = [
+    *("Revenue ($) with Cost ($)", "in (k$) or (M$)", 'use "$" or "$"', "cost [$] and tax [$]"),
+    *("$5 or 5$", "5 $ or 10 $", "5 $ et 10 $", "$ 5 + $ 6", "A$5/B$6", "$5/kg, $6/kg"),
+    *("$/kg and $/lb", "$5到$10", "$a + $b", "$x = $y", "$my_var and $other", "${a}${b}"),
+    *("$HOME_DIR/$USER", "$HOME\\bin;$PATH", "$ ls $HOME", "from $$ to $$$", "$5 (or $6)", "$10k–$20k"),
+    *("收入（$）和成本（$）", "$1,000 or$2"),
+]
+
+
+def test_formulas_are_told_from_prices_and_variables(page):
+    shown = (
+        "(text) => { const all = oneShot(text); return all.querySelector('math') ? null : all.textContent }"
+    )
+    assert [text for text in FORMULAS if page.evaluate(shown, text) is not None] == []
+    assert [text for text in NO_FORMULAS if page.evaluate(shown, text) != text] == []
+
+
+# Each _ becomes a letter that occurs once in its text.
+SCRAPS = [
+    *("_", "_ _", "\n", "\n\n", "\r\n", " ", "    ", "|", "$", "$$", "`", "```", "~~~", "*", "**"),
+    *("~~", "%", "\\", "\n# ", "\n> ", "\n- ", "\n- [x] ", "\n2. ", "\n---\n", "[", "]", "(", ")", "{"),
+    *("}", "<", ">", "!", '"', "&", "\n|_|_|\n|-|-|\n", "|_|_|_|", "$_|_$", "$x^2 % _$", "\\[", "\\]"),
+    *("\\(", "\\)", "\n```_ _\n", "<!-- _ -->", "\\begin{align}", "\\end{align}", "[^1]", "\n[^1]: _"),
+    *("\n[^_]: _", "^[_]", "[1]", "\n[1]: /_ '_'\n", "\n[_]: https://a.example/_\n", '[_](/_ "_")'),
+    *('![_](/_ "_")', "[_](_)", "<_>", "\n" + "> " * 120, "[" * 120),
+]
+
+
+def test_no_character_is_lost_whole_or_while_it_grows(page):
+    lost = """([text, letters]) => [oneShot(text), grow(text, { size: 9, end: false })].flatMap((element) => {
+      const links = [...element.querySelectorAll("a")].map((link) => decodeURI(link.href) + link.title);
+      return [...letters].filter((letter) => !(element.textContent + links).includes(letter));
+    })"""
+    for seed in range(400):
+        chance = random.Random(seed)
+        first, *rest = "".join(chance.choices(SCRAPS, k=chance.randint(3, 30))).split("_")
+        letters = [chr(0x4E00 + number) for number in range(len(rest))]
+        text = first + "".join(letter + scrap for letter, scrap in zip(letters, rest, strict=True))
+        assert page.evaluate(lost, [text, letters]) == [], text
+
+
+def test_brackets_stretch_and_wide_things_scroll_by_themselves_on_a_phone(page):
+    long_sum = " + ".join(f"x_{{{number}}}" for number in range(40))
+    row = "| A cell with a whole sentence in it, as models write " * 6
+    text = (
+        f"$${long_sum}$$\n\nInline $\\frac{{{long_sum}}}{{2}}$\n\n{row}|\n{'|-' * 6}|\n{row}|\n\n"
+        "$$\\begin{pmatrix}1\\\\2\\\\3\\\\4\\end{pmatrix}$$"
+    )
+    measure = """async (text) => {
+      const all = oneShot(text);
+      await document.fonts.load('1em "Unbroken Math"');
+      const box = (selector) => all.querySelector(selector).getBoundingClientRect();
+      const wide = [...all.querySelectorAll(".ub-math, .ub-table")].slice(0, 3);
+      return {
+        page: document.documentElement.scrollWidth,
+        scroll: wide.map((each) => each.scrollWidth > each.clientWidth),
+        start: box("math").left,
+        cell: box("td").width,
+        bracket: box(":scope > :last-child mo").height / box("mtable").height,
+      };
+    }"""
+    size = page.viewport_size
+    page.set_viewport_size({"width": 360, "height": 700})
+    found = page.evaluate(measure, text)
+    page.set_viewport_size(size)
+    assert (found["page"], found["scroll"]) == (360, [True] * 3)
+    assert found["start"] >= 0 and found["cell"] > 140 and found["bracket"] > 0.8
 
 
 def test_no_partial_render_holds_anything_active(page):

@@ -29,11 +29,12 @@ const typesetter = lazy(() => {
 });
 
 function frameCode(source, missing) {
-  const { language } = source.dataset;
+  const { info } = source.dataset;
+  const [language] = info.split(/[\s:{,]/, 1);
   const text = source.textContent;
   const frame = part("code");
   const code = frame.querySelector("code");
-  frame.querySelector(".ub-code-language").textContent = language;
+  frame.querySelector(".ub-code-language").textContent = info;
   if (highlighter.loaded?.getLanguage(language) && text.length < MOST_HIGHLIGHTED && !LONG_LINE.test(text)) {
     code.innerHTML = highlighter.loaded.highlight(text, { language, ignoreIllegals: true }).value;
   } else code.textContent = text;
@@ -45,7 +46,9 @@ function typeset(element, missing) {
   if (!typesetter.loaded) return missing.add(typesetter);
   const tex = element.textContent;
   try {
-    typesetter.loaded.render(tex, element, { ...TEX_OPTIONS, displayMode: element.matches(".ub-display") });
+    // To TeX, a bare % starts a comment, which would hide the rest of "50% of x".
+    const literal = tex.replace(/\\[^]|%/g, (found) => (found === "%" ? "\\%" : found));
+    typesetter.loaded.render(literal, element, { ...TEX_OPTIONS, displayMode: element.matches(".ub-display") });
     for (const labelled of element.querySelectorAll("[id]")) labelled.removeAttribute("id");
   } catch {
     element.textContent = tex;

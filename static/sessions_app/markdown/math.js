@@ -1,49 +1,36 @@
-// A markdown-it plugin that finds TeX between $…$, $$…$$, \(…\) and \[…\].
+// A markdown-it plugin for TeX between $…$, $$…$$, \(…\) and \[…\], or in a bare \begin{align}…\end{align}.
 
-// A single dollar opens before a non-space, and closes after one and before no digit or letter:
-// so "$5 and $10" is money. The bounds keep a text full of unclosed openers linear.
-const INLINE = [
-  [/\$\$((?:[^$\\]|\\[^]){1,4000})\$\$/y, true],
-  [/(?<![A-Za-z0-9])\$(?![\s$])((?:[^$\\`\n]|\\.){1,1000})(?<!\s)\$(?![A-Za-z0-9])/y, false],
-  [/\\\(((?:[^\\`]|\\[^()]){1,1000})\\\)/y, false],
-  [/\\\[((?:[^\\`]|\\[^[\]]){1,4000})\\\]/y, true],
-];
+import { BEGIN, formulaAt, isCitation } from "./formulas.js";
+
 const CLOSERS = { $$: "$$", "\\[": "\\]" };
 const MOST_LINES = 200;
 
 function inline(state, silent) {
-  if (!"$\\".includes(state.src[state.pos])) return false;
-  for (const [pattern, display] of INLINE) {
-    pattern.lastIndex = state.pos;
-    const match = pattern.exec(state.src);
-    if (!match || pattern.lastIndex > state.posMax) continue;
-    if (!silent) Object.assign(state.push("math", "", 0), { content: match[1], meta: { display } });
-    state.pos = pattern.lastIndex;
-    return true;
-  }
-  return false;
+  const formula = "$\\".includes(state.src[state.pos]) && formulaAt(state.src, state.pos);
+  if (!formula || formula.end > state.posMax) return false;
+  if (!silent) Object.assign(state.push("math", "", 0), { content: formula.tex, meta: formula });
+  state.pos = formula.end;
+  return true;
 }
 
+/** A formula on lines of its own, which may be blank or look like a list's. */
 function block(state, start, end, silent) {
-  const textOf = (line) =>
-    state.src.slice(state.bMarks[line] + state.tShift[line], state.eMarks[line]).trimEnd();
-  const opening = state.bMarks[start] + state.tShift[start];
-  const closer = CLOSERS[state.src.slice(opening, opening + 2)];
+  const textOf = (line) => state.src.slice(state.bMarks[line] + state.tShift[line], state.eMarks[line]).trimEnd();
+  const opening = (BEGIN.lastIndex = state.bMarks[start] + state.tShift[start]);
+  const [, environment] = BEGIN.exec(state.src) ?? [];
+  const closer = environment ? `\\end{${environment}}` : CLOSERS[state.src.slice(opening, opening + 2)];
   if (!closer || state.sCount[start] - state.blkIndent >= 4) return false;
   const lines = [];
   for (let line = start; line < Math.min(end, start + MOST_LINES); line++) {
-    const text = textOf(line).slice(line === start ? 2 : 0);
-    const at = text.indexOf(closer);
-    lines.push(at < 0 ? text : text.slice(0, at));
+    lines.push(textOf(line));
+    const at = lines.at(-1).indexOf(closer, line === start ? 2 : 0);
     if (at < 0) continue;
-    if (at < text.length - closer.length) return false;
+    if (at < lines.at(-1).length - closer.length) return false;
+    const content = environment ? lines.join("\n") : lines.join("\n").slice(2, -2);
+    if (!content.trim() || (closer === "\\]" && isCitation(content))) return false;
     if (!silent) {
       state.line = line + 1;
-      Object.assign(state.push("math", "", 0), {
-        content: lines.join("\n"),
-        map: [start, state.line],
-        meta: { display: true },
-      });
+      Object.assign(state.push("math", "", 0), { content, map: [start, state.line], meta: { display: true } });
     }
     return true;
   }

@@ -1,34 +1,24 @@
 // Markdown from a model is untrusted: it yields no HTML of its own, and nothing that makes a request.
+// Where standard Markdown would drop some of the text, these rules show it.
 
 import cjkFriendly from "../vendor/markdown-it-cjk-friendly/index.js";
 import MarkdownIt from "../vendor/markdown-it/markdown-it.esm.min.js";
+import { directions } from "./directions.js";
+import { footnotes } from "./footnotes.js";
+import { links } from "./links.js";
+import { lists } from "./lists.js";
 import { math } from "./math.js";
+import { tables } from "./tables.js";
 
-const markdown = new MarkdownIt({ html: false, linkify: true, breaks: true }).use(cjkFriendly).use(math);
+const markdown = new MarkdownIt({ html: false, linkify: true, breaks: true });
+for (const plugin of [cjkFriendly, tables, math, links, footnotes, lists, directions]) markdown.use(plugin);
 const { escapeHtml } = markdown.utils;
 const { rules } = markdown.renderer;
 
-markdown.linkify.set({ fuzzyLink: false });
-markdown.validateLink = (url) => /^(https?:\/\/|mailto:)/i.test(url);
-
-const openLink = (url) => `<a href="${escapeHtml(url)}" target="_blank" rel="noopener noreferrer nofollow">`;
-
-rules.link_open = (tokens, index) => openLink(tokens[index].attrGet("href") ?? "");
-rules.image = (tokens, index) => {
-  const url = tokens[index].attrGet("src");
-  return `${openLink(url)}${escapeHtml(tokens[index].content || url)}</a>`;
-};
 rules.fence = rules.code_block = (tokens, index) => {
   const { info, content } = tokens[index];
-  const language = escapeHtml(info.trim().split(/\s/, 1)[0]);
-  return `<pre data-language="${language}">${escapeHtml(content.replace(/\n$/, ""))}</pre>`;
-};
-rules.table_open = () => '<div class="ub-table" tabindex="0"><table>';
-rules.table_close = () => "</table></div>";
-// A class, because the Content-Security-Policy forbids a style attribute.
-rules.th_open = rules.td_open = (tokens, index) => {
-  const side = tokens[index].attrGet("style")?.split(":")[1];
-  return `<${tokens[index].tag}${side ? ` class="ub-${side}"` : ""}>`;
+  // HTML drops the first line break in a <pre>: this one, and not the code's own.
+  return `<pre data-info="${escapeHtml(info.trim())}">\n${escapeHtml(content.replace(/\n$/, ""))}</pre>`;
 };
 
 // Models write <br> in table cells, where Markdown has no line break.
@@ -37,6 +27,14 @@ markdown.inline.ruler.push("br", (state, silent) => {
   if (!tag) return false;
   if (!silent) state.push("hardbreak", "br", 0);
   state.pos += tag[0].length;
+  return true;
+});
+
+// The parser skips whatever is nested beyond its limit, so just short of that, each line stays as it is.
+markdown.block.ruler.before("math", "too_deep", (state, line) => {
+  if (state.level < markdown.options.maxNesting - 4) return false;
+  state.line = line + 1;
+  state.push("code_block", "code", 0).content = state.getLines(line, line + 1, state.blkIndent, false);
   return true;
 });
 
