@@ -35,3 +35,15 @@ class Unavailable(Refusal):
         self, message: str = "The database is unavailable. Try again shortly.", code: str = "unavailable"
     ) -> None:
         super().__init__(503, code, message, retry_after=1)
+
+
+class Locked(Unavailable):
+    """The transaction gave up on a locked row, so it is known to have changed nothing."""
+
+    def __init__(self) -> None:
+        super().__init__("Another transaction has locked this conversation. Try again shortly.")
+
+
+class Overloaded(Unavailable):
+    def __init__(self) -> None:
+        super().__init__("The server is at its capacity. Try again shortly.", "overloaded")

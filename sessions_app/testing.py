@@ -120,7 +120,7 @@ def _run_and_read(session: SessionHandle, after: int) -> list[Record]:
 
 async def _work(timeout: float) -> None:
     loop = asyncio.get_running_loop()
-    with _on_the_tests_thread(loop):
+    with db.all_on(AsyncToSync.executors.current), _on_the_tests_thread(loop):
         worker = Worker(loop)
         try:
             async with asyncio.timeout(timeout):

@@ -19,6 +19,18 @@ POLL_SECONDS = 0.08
 LOOK_FOR_DELETED_SECONDS = 3
 
 
+def checked_extent(session_id: UUID, cursor: int) -> Extent | None:
+    """How far a log goes, or None at the end of an ended one. It refuses a cursor that cannot be read."""
+    extent = log.extent(session_id)
+    if not extent:
+        raise Refusal(410, "pruned", "This session's events were pruned. Its snapshot still answers.")
+    if cursor > extent.last_id:
+        raise Refusal(
+            409, "cursor_ahead", f"The cursor is beyond the log, which has {extent.last_id} events."
+        )
+    return None if extent == (cursor, True) else extent
+
+
 class Tail:
     """The newest committed events of one log, shared by its readers in this process."""
 
@@ -69,7 +81,7 @@ class Tail:
     def _read_page(self, start: int) -> asyncio.Task[dict[UUID, list[Record]]]:
         async def read() -> dict[UUID, list[Record]]:
             try:
-                return await db.read_patiently(log.newer, {self.session_id: start}, PAGE_EVENTS)
+                return await db.read_log(log.newer, {self.session_id: start}, PAGE_EVENTS)
             finally:
                 del self._pages[start]
 
@@ -88,24 +100,15 @@ class Tails:
         self._looked_for_deleted = monotonic()
 
     async def open(self, session_id: UUID, cursor: int) -> AsyncGenerator[list[Record]] | None:
-        """Check the cursor and return what follows it, or None at the end of an ended log.
+        """Check the cursor and `follow` it, or return None at the end of an ended log."""
+        extent = await db.read(checked_extent, session_id, cursor)
+        return extent and self.follow(session_id, cursor, extent)
 
-        The generator yields events in batches, and an empty batch when the log is quiet. It ends
-        after the terminal event, or early if the log is deleted.
+    async def follow(self, session_id: UUID, cursor: int, extent: Extent) -> AsyncGenerator[list[Record]]:
+        """Yield the events after the cursor in batches, and an empty batch when the log is quiet.
+
+        It ends after the terminal event, or early if the log is deleted.
         """
-        tail = self._tails.get(session_id)
-        # A tail may be behind the table, so only the table can say that a cursor is too far.
-        known = tail and cursor < tail.last_id
-        extent = Extent(tail.last_id, tail.over) if tail and known else await db.read(log.extent, session_id)
-        if not extent:
-            raise Refusal(410, "pruned", "This session's events were pruned. Its snapshot still answers.")
-        if cursor > extent.last_id:
-            raise Refusal(
-                409, "cursor_ahead", f"The cursor is beyond the log, which has {extent.last_id} events."
-            )
-        return None if extent == (cursor, True) else self._follow(session_id, cursor, extent)
-
-    async def _follow(self, session_id: UUID, cursor: int, extent: Extent) -> AsyncGenerator[list[Record]]:
         tail = self._tail(session_id, extent)
         tail.readers += 1
         self._review(tail)
@@ -172,12 +175,12 @@ class Tails:
     async def _poll(self) -> None:
         began = monotonic()
         tails = {tail.session_id: tail for tail in self._polled}
-        found = await db.read(log.newer, {key: tail.last_id for key, tail in tails.items()}, PAGE_EVENTS)
+        found = await db.read_log(log.newer, {key: tail.last_id for key, tail in tails.items()}, PAGE_EVENTS)
         for session_id, records in found.items():
             tails[session_id].extend(records)
         if began - self._looked_for_deleted > LOOK_FOR_DELETED_SECONDS:
             self._looked_for_deleted = began
-            for session_id in tails.keys() - await db.read(log.readable, list(tails)):
+            for session_id in tails.keys() - await db.read_log(log.readable, list(tails)):
                 tails[session_id].over = True
                 tails[session_id].wake_readers()
         if all(len(records) < PAGE_EVENTS for records in found.values()):

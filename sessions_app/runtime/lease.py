@@ -50,7 +50,7 @@ class Lease:
     async def beat(self) -> None:
         await self.renew()
         if self._renewed_at > self._patient_until:
-            self._silent = await db.write_log(leases.silent, self.id)
+            self._silent = await db.write_lease(leases.silent, self.id)
         if self._silent or self.known_dead:
             self._reap_now.set()
         await nap(self._beat_now, self._seconds / BEATS_A_LEASE)
@@ -71,14 +71,14 @@ class Lease:
     async def renew(self) -> None:
         began, lease_id = monotonic(), self.id
         if self.registered.is_set():
-            held = await db.write_log(leases.renew, lease_id, self.draining)
+            held = await db.write_lease(leases.renew, lease_id, self.draining)
             if not held and lease_id == self.id:
                 logger.warning("This worker lost its lease, and its sessions with it.")
                 self.registered.clear()
                 self.id = uuid4()
                 self._on_lost()
         if not self.registered.is_set():
-            await db.write_log(leases.register, self.id, self.name)
+            await db.write_lease(leases.register, self.id, self.name)
             self.registered.set()
         if monotonic() - self._renewed_at > self._seconds / 2:
             self._patient_until = monotonic() + self._seconds

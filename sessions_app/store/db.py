@@ -1,83 +1,86 @@
-"""The bridge from the event loop to the ORM: a fixed set of threads, each with one connection."""
+"""The bridge from the event loop to the ORM. Requests and tools have threads of their own, elsewhere."""
 
 import asyncio
 import contextlib
-import threading
-import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar, TypeVarTuple
+from concurrent.futures import Executor
+from functools import partial
+from typing import TypeVar, TypeVarTuple
 from uuid import UUID
 
 from django.db import DEFAULT_DB_ALIAS, connection, connections
-from django.db.backends.signals import connection_created
 from django.db.transaction import atomic
-from django.dispatch import receiver
 
 from ..conf import config
 from ..errors import Unavailable
-from . import outages, sql
+from . import outages, sql, sqlite
+from .connection import HUNG_SECONDS, QUEUE_SECONDS, Job, own_connection, this_thread
+from .lanes import Lane
+
+__all__ = ["QUEUE_SECONDS", "own_connection"]
 
 Result = TypeVar("Result")
 Args = TypeVarTuple("Args")
 
-QUEUE_SECONDS = 5  # a request that has waited longer for a thread is refused, so that queues end
-HUNG_SECONDS = 10  # and one that has no answer by then: a database may hang, and not refuse
-IDLE_SECONDS = 0.5  # a connection unused for longer may have died with its server
 RETRY_SECONDS = 0.25
+LOCK_SECONDS = 2  # how long one of our threads waits for a locked row
 
 SQLITE = connection.vendor == "sqlite"
+# Both limits end with the transaction, so that PgBouncer hands neither on to another client.
 _BEGIN = (
-    "SELECT set_config(name, coalesce(%s, current_setting(name)), true),"
+    "SELECT set_config(idle, coalesce(%s, current_setting(idle)), true),"
+    " set_config(waiting, coalesce(%s, current_setting(waiting)), true),"
     " pg_advisory_xact_lock(hashtextextended(%s, 0))"  # takes no lock for NULL
-    " FROM (VALUES ('idle_in_transaction_session_timeout')) setting (name)"
+    " FROM (VALUES ('idle_in_transaction_session_timeout', 'lock_timeout')) setting (idle, waiting)"
 )
 
-_thread = threading.local()
-_log_thread = ThreadPoolExecutor(1, "unbroken-log", lambda: setattr(_thread, "writes_log", True))
-_read_threads = ThreadPoolExecutor(2, "unbroken-read")
-_long_read_thread = ThreadPoolExecutor(1, "unbroken-long-read")
-# SQLite has one write lock, and a queue hands it on faster than its busy handler's sleeps.
-_write_threads = _log_thread if SQLITE else ThreadPoolExecutor(2, "unbroken-write")
+_LOG = Lane("log", 1)
+_LEASE = Lane("lease", 1)
+_WRITES = Lane("write", 3)
+_READS = Lane("read", 2)
+_TAILS = Lane("tail", 2)
+_LONG_READS = Lane("long-read", 3)
 
-
-@receiver(connection_created)
-def _share_sqlite(connection: Any, **_: object) -> None:
-    """With SQLite's defaults, a project's own queries fail at once while a log is being written."""
-    if connection.vendor == "sqlite" and connection.alias == DEFAULT_DB_ALIAS:
-        connection.transaction_mode = connection.transaction_mode or "IMMEDIATE"
-        connection.connection.execute("PRAGMA journal_mode=WAL")
-        if getattr(_thread, "writes_log", False):
-            # Each live session has its own index page: keep them, and leave their copying to `checkpoint`.
-            connection.connection.executescript("PRAGMA cache_size=-8000; PRAGMA wal_autocheckpoint=40000")
+_stand_ins: dict[asyncio.AbstractEventLoop, Executor] = {}
 
 
 async def read(query: Callable[[*Args], Result], *args: *Args) -> Result:
-    return await _run_for_request(_read_threads, query, args)
+    """For a few small rows: gates and claims wait behind these."""
+    return await _read(_READS, partial(query, *args), HUNG_SECONDS)
 
 
 async def read_long(query: Callable[[*Args], Result], *args: *Args) -> Result:
-    """For searches and whole conversations, behind which no sign-in check or Stop may queue."""
-    return await _run_for_request(_long_read_thread, query, args)
+    """For whatever grows with a conversation or a table."""
+    return await _read(_LONG_READS, partial(query, *args), HUNG_SECONDS)
 
 
 async def read_patiently(query: Callable[[*Args], Result], *args: *Args) -> Result:
-    """Read, and wait out an outage: for work that has nobody to refuse."""
-    while True:
-        try:
-            return await _run(_read_threads, query, args, QUEUE_SECONDS)
-        except Unavailable:
-            await asyncio.sleep(RETRY_SECONDS)
+    """`read`, but wait out an outage: for work that has nobody to refuse."""
+    return await _read_patiently(_READS, partial(query, *args))
+
+
+async def read_long_patiently(query: Callable[[*Args], Result], *args: *Args) -> Result:
+    return await _read_patiently(_LONG_READS, partial(query, *args))
+
+
+async def read_log(query: Callable[[*Args], Result], *args: *Args) -> Result:
+    """For the events that readers wait for. It waits out an outage."""
+    return await _read_patiently(_TAILS, partial(query, *args))
 
 
 async def write(change: Callable[[*Args], Result], *args: *Args) -> Result:
     """After `Unavailable`, the change may or may not have been committed."""
-    return await _run_for_request(_write_threads, change, args)
+    return await _run(_WRITES, Job(), partial(_in_turn, False, change, *args), HUNG_SECONDS)
 
 
 async def write_log(change: Callable[[*Args], Result], *args: *Args) -> Result:
-    """For the log and the lease, which must not wait for a request that waits for a row lock."""
-    return await _run(_log_thread, change, args, float("inf"))
+    """For the writer alone."""
+    return await _run(_LOG, Job(), partial(_in_turn, True, change, *args))
+
+
+async def write_lease(change: Callable[[*Args], Result], *args: *Args) -> Result:
+    """For the heartbeat alone."""
+    return await _run(_LEASE, Job(), partial(_in_turn, True, change, *args))
 
 
 async def checkpoint() -> None:
@@ -85,65 +88,75 @@ async def checkpoint() -> None:
 
     The bulk is copied beside the commits, and only what they added meanwhile between two of them.
     """
-    for threads in (_long_read_thread, _log_thread) if SQLITE else ():
-        await _run(threads, sql.rows, ("PRAGMA wal_checkpoint(PASSIVE)",), float("inf"))
-
-
-async def _run_for_request(
-    threads: ThreadPoolExecutor, job: Callable[[*Args], Result], args: tuple[*Args]
-) -> Result:
-    try:
-        async with asyncio.timeout(HUNG_SECONDS):
-            return await _run(threads, job, args, QUEUE_SECONDS)
-    except TimeoutError:
-        outages.report(f"no answer in {HUNG_SECONDS} s")
-        raise Unavailable from None
-
-
-async def _run(
-    threads: ThreadPoolExecutor, job: Callable[[*Args], Result], args: tuple[*Args], patience: float
-) -> Result:
-    deadline = time.monotonic() + patience
-
-    def on_thread() -> Result:
-        if time.monotonic() > deadline:
-            raise Unavailable
-        with _connected(keep=threads is _log_thread):
-            return job(*args)
-
-    return await asyncio.get_running_loop().run_in_executor(threads, on_thread)
+    if SQLITE and not stand_in():
+        await _run(_WRITES, Job(), sqlite.checkpoint)
+        await write_log(sqlite.checkpoint)
 
 
 @contextlib.contextmanager
-def _connected(keep: bool) -> Iterator[None]:
-    database = connections[DEFAULT_DB_ALIAS]
+def all_on(executor: Executor) -> Iterator[None]:
+    """Send the running loop's queries to a test's thread, whose connection is left as it is."""
+    loop = asyncio.get_running_loop()
+    _stand_ins[loop] = executor
     try:
-        idle = time.monotonic() - getattr(_thread, "used_at", 0)
-        if database.connection and idle > IDLE_SECONDS and not database.is_usable():
-            database.close()
         yield
-    except Exception as error:
-        if not outages.is_outage(error):
-            raise
-        outages.recover_from(error)
-        raise Unavailable from error
     finally:
-        _thread.used_at = time.monotonic()
-        database.queries_log.clear()
-        if not keep and getattr(database, "pool", None):
-            database.close()
+        del _stand_ins[loop]
+
+
+def stand_in() -> Executor | None:
+    """What `all_on` was given. Under it, tools and hooks that use the ORM must run there too."""
+    return _stand_ins.get(asyncio.get_running_loop())
+
+
+async def _read_patiently(lane: Lane, query: Callable[[], Result]) -> Result:
+    while True:
+        try:
+            return await _read(lane, query, None)
+        except Unavailable:
+            await asyncio.sleep(RETRY_SECONDS)
+
+
+async def _read(lane: Lane, query: Callable[[], Result], seconds: float | None) -> Result:
+    job = Job()
+    try:
+        return await _run(lane, job, query, seconds)
+    except asyncio.CancelledError:
+        job.give_up()
+        raise
+
+
+async def _run(lane: Lane, job: Job, work: Callable[[], Result], seconds: float | None = None) -> Result:
+    if executor := stand_in():
+        return await asyncio.wrap_future(executor.submit(work))
+
+    def on_thread() -> Result:
+        with outages.refusing():
+            return job.run(work)
+
+    outcome: asyncio.Future[Result] = asyncio.wrap_future(lane.submit(on_thread))
+    return await (job.within(seconds, outcome) if seconds else outcome)
+
+
+def _in_turn(first: bool, change: Callable[[*Args], Result], *args: *Args) -> Result:
+    with sqlite.writers.turn(first) if SQLITE else contextlib.nullcontext():
+        return change(*args)
 
 
 @contextlib.contextmanager
 def transaction(lock: str | None = None) -> Iterator[None]:
-    """A transaction that, if it names a lock, runs after any other that names the same one."""
-    database = connections[DEFAULT_DB_ALIAS]
-    inside_callers = database.in_atomic_block
-    with atomic():
+    """A transaction that, if it names a lock, runs after any other that names the same one.
+
+    On our own threads it gives up on a locked row after `LOCK_SECONDS`.
+    """
+    inside_callers = connections[DEFAULT_DB_ALIAS].in_atomic_block
+    # The caller's transaction may hold SQLite's lock already, and the turn's holder wait for that.
+    with sqlite.writers.turn() if SQLITE and not inside_callers else contextlib.nullcontext(), atomic():
         if not SQLITE:
-            # Or a frozen worker would hold its row locks until those who wait lost their own leases.
-            patience = None if inside_callers else str(round(config().lease_seconds * 500))
-            sql.execute(_BEGIN, patience, lock)
+            # Time out idle transactions. A frozen worker keeps its row locks, and the workers behind
+            # them would miss their heartbeats.
+            idle = None if inside_callers else str(round(config().lease_seconds * 500))
+            sql.execute(_BEGIN, idle, f"{LOCK_SECONDS}s" if this_thread.ours else None, lock)
         yield
 
 

@@ -1,9 +1,13 @@
 """Telling a database that is away, where trying again helps, from a statement that is wrong."""
 
+import contextlib
 import logging
+from collections.abc import Iterator
 from time import monotonic
 
 from django.db import DEFAULT_DB_ALIAS, InterfaceError, InternalError, OperationalError, connections
+
+from ..errors import Locked, Unavailable
 
 logger = logging.getLogger(__name__)
 
@@ -12,24 +16,44 @@ REPORT_SECONDS = 30
 # PostgreSQL's error codes.
 PAST_A_LIMIT = "54"  # a class: the statement is too large, and always will be
 PASSING_STATES = ("25006", "25P03")  # read-only during a failover; ended for standing still
+LOCK_TIMEOUT = "55P03"
+STOPPED = ("57014", "SQLITE_INTERRUPT")  # by whoever gave up on the query
 
 _next_report = 0.0
 
 
+def _code(error: Exception) -> str:
+    return getattr(error.__cause__, "sqlstate", None) or getattr(error.__cause__, "sqlite_errorname", "")
+
+
 def is_outage(error: Exception) -> bool:
-    state = getattr(error.__cause__, "sqlstate", None) or ""
     if isinstance(error, InternalError):
-        return state in PASSING_STATES
-    return isinstance(error, OperationalError | InterfaceError) and not state.startswith(PAST_A_LIMIT)
+        return _code(error) in PASSING_STATES
+    return isinstance(error, OperationalError | InterfaceError) and not _code(error).startswith(PAST_A_LIMIT)
 
 
-def recover_from(error: Exception) -> None:
-    """Call this on the thread that met the outage."""
-    report(str(error).partition("\n")[0])
-    database = connections[DEFAULT_DB_ALIAS]
-    database.close()
-    if pool := getattr(database, "pool", None):
-        pool.check()  # after a restart, each idle connection would fail one request more
+def recover_from(error: Exception) -> Unavailable:
+    """Call this on the thread that met the outage. It returns what to tell the caller."""
+    if _code(error) == LOCK_TIMEOUT:
+        return Locked()
+    if _code(error) not in STOPPED:
+        report(str(error).partition("\n")[0])
+        database = connections[DEFAULT_DB_ALIAS]
+        database.close()
+        if pool := getattr(database, "pool", None):
+            pool.check()  # after a restart, each idle connection would fail one request more
+    return Unavailable()
+
+
+@contextlib.contextmanager
+def refusing() -> Iterator[None]:
+    """Raise `Unavailable` for an outage."""
+    try:
+        yield
+    except Exception as error:
+        if is_outage(error):
+            raise recover_from(error) from error
+        raise
 
 
 def report(cause: str) -> None:

@@ -1,0 +1,118 @@
+"""The database connection of a thread that is ours, and stopping what runs on it."""
+
+import asyncio
+import contextlib
+import threading
+from collections.abc import Awaitable, Callable
+from time import monotonic, sleep
+from typing import Any, TypeVar
+
+from django.db import DEFAULT_DB_ALIAS, connections
+
+from ..errors import Overloaded, Unavailable
+from . import outages
+
+Result = TypeVar("Result")
+
+QUEUE_SECONDS = 5  # work that has waited longer for a thread is refused, so that queues end
+HUNG_SECONDS = 10  # and work that has no answer by then: a database may hang, and not refuse
+IDLE_SECONDS = 0.5  # a connection unused for longer may have died with its server
+STOP_SECONDS = 0.2
+CANCEL_SECONDS = 3
+
+
+class _Thread(threading.local):
+    ours = False
+    used_at = 0.0
+
+
+this_thread = _Thread()
+
+
+def own_connection() -> None:
+    """Give this thread a connection outside the project's pool, which other code can empty.
+
+    Call it before the thread's first query. The connection stays open until the thread closes it.
+    """
+    database = connections[DEFAULT_DB_ALIAS]
+    options = {name: value for name, value in database.settings_dict["OPTIONS"].items() if name != "pool"}
+    database.settings_dict = {**database.settings_dict, "OPTIONS": options, "CONN_MAX_AGE": None}
+    this_thread.ours = True
+
+
+class Job:
+    """Work on one of our threads. Whoever waits for it may give up, and its queries then stop."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._database: Any = None  # set while the work runs
+        self._started = self._given_up = False
+
+    def run(self, work: Callable[[], Result]) -> Result:
+        """Call this on the thread."""
+        database = connections[DEFAULT_DB_ALIAS]
+        with self._lock:
+            if self._given_up:
+                raise Unavailable
+            self._started, self._database = True, database
+        try:
+            idle = monotonic() - this_thread.used_at
+            if database.connection and idle > IDLE_SECONDS and not database.is_usable():
+                database.close()
+            with database.execute_wrapper(self._execute):
+                return work()
+        finally:
+            with self._lock:
+                self._database = None
+            if self._given_up:
+                database.close()  # a cancel that is still on its way must not hit the next job
+            this_thread.used_at = monotonic()
+            database.queries_log.clear()
+
+    async def within(self, seconds: float | None, outcome: Awaitable[Result]) -> Result:
+        """Wait for the outcome, and give up if the job gets no thread soon or does not end in time."""
+        try:
+            async with asyncio.timeout(seconds) as limit:
+                queueing = asyncio.get_running_loop().call_later(QUEUE_SECONDS, self._leave_queue, limit)
+                try:
+                    return await outcome
+                finally:
+                    queueing.cancel()
+        except TimeoutError:
+            if not limit.expired():
+                raise
+            self.give_up()
+            if not self._started:
+                raise Overloaded from None
+            outages.report(f"no answer in {seconds} s")
+            raise Unavailable from None
+
+    def give_up(self) -> None:
+        if not self._given_up:
+            self._given_up = True
+            if self._database:
+                threading.Thread(target=self._stop_queries, name="unbroken-cancel", daemon=True).start()
+
+    def _leave_queue(self, limit: asyncio.Timeout) -> None:
+        if not self._started and not limit.expired():
+            limit.reschedule(0)
+
+    def _execute(self, execute: Callable[..., Any], *statement: Any) -> Any:
+        # A savepoint's rollback must still run.
+        if self._given_up and not statement[0].startswith(("ROLLBACK", "RELEASE")):
+            raise Unavailable
+        return execute(*statement)
+
+    def _stop_queries(self) -> None:
+        """Again and again, because a cancel does nothing to a query that is about to be sent."""
+        while True:
+            sleep(STOP_SECONDS)
+            with self._lock:
+                if not (database := self._database):
+                    return
+                with contextlib.suppress(database.Database.Error):  # closed meanwhile, or out of reach
+                    if (driver := database.connection) and database.vendor == "sqlite":
+                        driver.interrupt()
+                    elif driver:
+                        # The protocol's own cancel: behind PgBouncer, a process id may be another client's.
+                        driver.cancel_safe(timeout=CANCEL_SECONDS)

@@ -1,0 +1,120 @@
+"""Bounded sets of threads. Each kind of work has a lane of its own, so no kind can hold up another."""
+
+import threading
+from collections import Counter, deque
+from collections.abc import Callable, Hashable
+from concurrent.futures import Executor, Future
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Any, NamedTuple
+
+from django.db import connections
+
+from .connection import own_connection
+
+IDLE_SECONDS = 10  # then a thread ends and frees its connection, unless it is the lane's last
+
+
+class Share(NamedTuple):
+    """All work with the same `key` together runs on at most `threads` of a lane's threads."""
+
+    key: Hashable
+    threads: int
+
+
+Shares = tuple[Share, ...]
+
+
+class _Work(NamedTuple):
+    future: Future[Any]
+    call: Callable[[], Any]
+    shares: Shares
+
+
+class Lane:
+    """Threads start when work needs them. Work with different shares takes turns; the same shares queue."""
+
+    def __init__(self, name: str, threads: int) -> None:
+        self.name = name
+        self.threads = threads
+        self._lock = threading.Lock()
+        self._waiting: dict[Shares, deque[_Work]] = {}
+        self._taken: Counter[Share] = Counter()
+        self._idle: list[SimpleQueue[_Work]] = []  # each idle thread's inbox, the latest last
+        self._started = 0
+
+    def executor(self, shares: Shares = ()) -> Executor:
+        return _Entrance(self, shares)
+
+    def submit(self, call: Callable[[], Any], shares: Shares = ()) -> Future[Any]:
+        work = _Work(Future(), call, shares)
+        with self._lock:
+            self._waiting.setdefault(shares, deque()).append(work)
+            self._dispatch()
+        return work.future
+
+    def _dispatch(self) -> None:
+        while (self._idle or self._started < self.threads) and (work := self._next()):
+            if not self._idle:
+                inbox: SimpleQueue[_Work] = SimpleQueue()
+                # A daemon, so that a query that hangs delays no exit.
+                name = f"unbroken-{self.name}"
+                threading.Thread(target=self._serve, args=[inbox], name=name, daemon=True).start()
+                self._started += 1
+                self._idle.append(inbox)
+            self._taken.update(work.shares)
+            self._idle.pop().put(work)
+
+    def _next(self) -> _Work | None:
+        for shares in self._waiting:
+            if all(self._taken[share] < share.threads for share in shares):
+                queue = self._waiting.pop(shares)
+                work = queue.popleft()
+                if queue:
+                    self._waiting[shares] = queue  # behind everyone else's
+                return work
+        return None
+
+    def _serve(self, inbox: SimpleQueue[_Work]) -> None:
+        own_connection()
+        while self._serve_one(inbox):
+            pass
+        connections.close_all()
+
+    def _serve_one(self, inbox: SimpleQueue[_Work]) -> bool:
+        """Return whether the thread stays."""
+        try:
+            future, call, shares = inbox.get(timeout=IDLE_SECONDS)
+        except Empty:
+            return not self._retire(inbox)
+        settle = None
+        if future.set_running_or_notify_cancel():
+            try:
+                settle = partial(future.set_result, call())
+            except BaseException as error:
+                settle = partial(future.set_exception, error)
+        # Before the result is out, or the caller's next piece of work would start a needless thread.
+        with self._lock:
+            self._taken -= Counter(shares)
+            self._idle.append(inbox)
+            self._dispatch()
+        if settle:
+            settle()
+        return True
+
+    def _retire(self, inbox: SimpleQueue[_Work]) -> bool:
+        with self._lock:
+            if self._started == 1 or inbox not in self._idle:
+                return False
+            self._idle.remove(inbox)
+            self._started -= 1
+            return True
+
+
+class _Entrance(Executor):
+    def __init__(self, lane: Lane, shares: Shares) -> None:
+        self._lane = lane
+        self._shares = shares
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        return self._lane.submit(partial(fn, *args, **kwargs), self._shares)
