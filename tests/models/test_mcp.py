@@ -70,7 +70,7 @@ def test_tools_are_offered_under_their_servers_name_and_broken_servers_are_logge
 @pytest.mark.parametrize("where", ["local", "remote"])
 def test_results_and_errors(run, where):
     assert run(f"{where}_stock_count", sku="茶") == ("ok", "3 of 茶")
-    assert run(f"{where}_photo") == ("ok", "[image left out: only text is passed on]")
+    assert run(f"{where}_photo") == ("ok", "[An image (image/png, 6 bytes), which cannot be shown here.]")
     status, output = run(f"{where}_refuse")
     assert (status, output.endswith("The shop is closed.")) == ("error", True)
 
