@@ -13,8 +13,8 @@ import platformdirs
 from django.core.exceptions import ImproperlyConfigured
 
 PREFIX = "UNBROKEN_"
-LISTS = {"TOOLS", "CORS_ORIGINS"}
-JSON_VALUES = {"MODELS", "MCP_SERVERS"}
+LISTS = {"SUBJECT_MODELS", "TOOLS", "CORS_ORIGINS"}
+JSON_VALUES = {"ASSISTANTS", "MODELS", "MCP_SERVERS"}
 SWITCHES = {"GUESTS"}
 
 try:

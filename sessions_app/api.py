@@ -6,7 +6,6 @@ makes a process a worker: what it stores, a worker picks up.
 
 import asyncio
 import contextlib
-import time
 from collections.abc import AsyncGenerator, Generator
 from dataclasses import dataclass
 from typing import Any, TypedDict, cast
@@ -18,7 +17,7 @@ from django.utils.asyncio import async_unsafe
 from msgspec import UNSET, UnsetType
 
 from .conf import config
-from .errors import BadRequest, Busy, NotFound, Refusal, TooLarge
+from .errors import BadRequest, NotFound, Refusal, TooLarge
 from .protocol.events import (
     TERMINAL_TYPES,
     Done,
@@ -40,7 +39,8 @@ from .runtime.follow import Tails
 from .runtime.hints import Topic
 from .signals import session_ended
 from .store import access, decisions, log
-from .store.create import Created, NewSession, create
+from .store.create import create
+from .store.intake import Ask, prepare
 
 __all__ = [
     "Done",
@@ -95,20 +95,19 @@ class SessionHandle:
     id: UUID
     conversation_id: UUID
     user_id: Any
+    caller: access.Caller
 
     def snapshot(self) -> Snapshot:
-        return cast(Snapshot, log.snapshot(access.session(self.user_id, self.id)))
+        return cast(Snapshot, log.snapshot(access.session(self.caller, self.id)))
 
     def cancel(self) -> Phase:
         """Ask for a cancel, and return the phase. The `cancelled` event confirms it."""
-        phase = decisions.cancel(self.id)
+        phase = decisions.cancel(self.id, self.caller.name)
         _hint("pending", self.id)
         return phase
 
     def decide(self, call_id: str, *, approved: bool, reason: str = "") -> None:
-        if not isinstance(approved, bool):  # the string "false" must not approve
-            raise BadRequest("approved must be True or False.")
-        decisions.decide(self.id, call_id, approved, reason)
+        decisions.record(decisions.verdict(self.caller, self.id, call_id, approved, reason))
         _hint("pending", self.id)
 
     def follow(self, after: int = 0, *, timeout: float | None = None) -> Generator[Record]:
@@ -203,26 +202,28 @@ def start(
 ) -> SessionHandle:
     """Store a session for a worker to answer, once the caller's transaction has committed."""
     owner_id = _owner_id(user)
+    caller = access.Caller(user if owner_id else None, site=user is None)
     if isinstance(prompt, str) and byte_length(prompt) > config().max_body_bytes:
         raise TooLarge(config().max_body_bytes)
-    new = NewSession(
-        owner_id=owner_id,
+    new = Ask(
+        caller=caller,
         prompt=prompt,
         conversation_id=access.optional_id(conversation_id, "conversation"),
         parent_id=parent_id if parent_id is UNSET else access.optional_id(parent_id, "parent session"),
         model=model,
         idempotency_key=idempotency_key and f"python {owner_id}\n{idempotency_key}",
     )
-    session = (_create_at_once(new) if _in_transaction() else _create_patiently(new)).session
+    session = create(prepare(new), replace_waiting=not _in_transaction()).session
     _hint("pending", session.id)
     _hint("owner", owner_id)
-    return SessionHandle(session.id, session.conversation_id, owner_id)
+    return SessionHandle(session.id, session.conversation_id, owner_id, caller)
 
 
 def get(session_id: Id, *, user: Any) -> SessionHandle:
     """The user's own session. Another's is as unknown as one that does not exist."""
-    session = access.session(_owner_id(user), access.parse_id(session_id))
-    return SessionHandle(session.id, session.conversation_id, session.owner_id)
+    caller = access.Caller(user if _owner_id(user) else None, site=user is None)
+    session = access.session(caller, access.parse_id(session_id))
+    return SessionHandle(session.id, session.conversation_id, session.owner_id, caller)
 
 
 astart = sync_to_async(start)
@@ -243,24 +244,6 @@ def _owner_id(user: Any) -> access.OwnerId:
 
 def _in_transaction() -> bool:
     return connection.in_atomic_block or bool(connection.connection and not connection.autocommit)
-
-
-def _create_at_once(new: NewSession) -> Created:
-    """No worker can end a predecessor on the word of an open transaction, so there is no waiting for it."""
-    with transaction.atomic():
-        if isinstance(outcome := create(new), Created):
-            return outcome
-        raise Busy
-
-
-def _create_patiently(new: NewSession) -> Created:
-    deadline = time.monotonic() + worker.PREDECESSOR_SECONDS
-    while not isinstance(outcome := create(new), Created):
-        if time.monotonic() > deadline:
-            raise Busy
-        _hint("pending", outcome.session_id)
-        time.sleep(worker.CHECK_SECONDS)
-    return outcome
 
 
 def _hint(topic: Topic, changed: object) -> None:

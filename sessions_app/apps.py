@@ -1,5 +1,6 @@
 from django.apps import AppConfig, apps
 from django.contrib.auth import get_user_model
+from django.core.signals import setting_changed
 from django.db.models.signals import pre_delete
 
 
@@ -10,9 +11,12 @@ class SessionsAppConfig(AppConfig):
 
     def ready(self) -> None:
         from . import checks
+        from .store import subjects
         from .store.retention import forget_user  # with it comes `store.db`, which sets up connections
 
         checks.register()
+        subjects.watch()
+        setting_changed.connect(subjects.watch)
         users = get_user_model()._meta.concrete_model
         for model in apps.get_models():
             if model._meta.concrete_model is users:  # a proxy sends the signal in its own name

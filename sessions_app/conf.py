@@ -1,7 +1,7 @@
 """The `UNBROKEN` setting, parsed and checked once."""
 
 from functools import cache, cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import msgspec
 from django.conf import settings
@@ -39,9 +39,14 @@ class Model(_Section):
     mcp_servers: list[str] | None = None  # None: all of `MCP_SERVERS`
     context_tokens: Limit = 0
     input_price: Amount = 0  # for a million tokens
+    cached_input_price: Amount | None = None  # None: as other input
     output_price: Amount = 0
+    fallback: str = ""  # the entry that is asked when this one fails for good
     producer: str = ""  # dotted path of an async generator of events, in place of a provider
     idempotent: bool = False  # that generator is safe to run again after a crash
+
+    def replace(self, **changes: Any) -> Self:
+        return msgspec.structs.replace(self, **changes)
 
 
 class McpServer(_Section):
@@ -67,6 +72,12 @@ class Config(_Section):
     tools: list[str] = []
     mcp_servers: dict[str, McpServer] = {}
 
+    # Dotted paths.
+    assistants: dict[Annotated[str, msgspec.Meta(min_length=1, max_length=100)], str] = {}
+    authenticate: str = ""
+    scope: str = ""
+    subject_models: list[str] | None = None  # labels; None: any model may be a subject
+
     guests: bool = False
     cors_origins: list[str] = []
     keep_events_days: Amount | None = None
@@ -78,6 +89,7 @@ class Config(_Section):
     max_tokens_per_day: Limit = 0
     max_guest_tokens_per_day: Size = 1_000_000
     max_active_per_worker: Limit = 2000
+    max_background: Size = 16
     max_body_bytes: Size = 4 * MIB
     max_answer_bytes: Size = 8 * MIB
     max_answer_seconds: Seconds = 3600

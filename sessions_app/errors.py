@@ -15,6 +15,11 @@ class BadRequest(Refusal):
         super().__init__(400, code, message)
 
 
+class Forbidden(Refusal):
+    def __init__(self, message: str, code: str = "forbidden") -> None:
+        super().__init__(403, code, message)
+
+
 class NotFound(Refusal):
     def __init__(self, what: str = "session") -> None:
         super().__init__(404, "not_found", f"There is no such {what}.")

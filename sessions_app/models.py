@@ -2,6 +2,7 @@ import uuid
 from functools import cached_property
 from typing import Any
 
+from django.apps import apps
 from django.conf import settings
 from django.db import models
 from django.db.models import Q
@@ -9,9 +10,13 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from .protocol.phases import Phase
+from .protocol.request import Request
 
 PHASES = [(phase.value, phase.value) for phase in Phase]
 LIVE = Q(ended_at__isnull=True)
+# Live, or ended with the assistant's `finished` still to run.
+UNFINISHED = LIVE | Q(free=True) | Q(worker__isnull=False)
+NAME_LENGTH = 255
 
 
 def _owner() -> "models.ForeignKey[Any, Any]":
@@ -45,16 +50,31 @@ class Conversation(models.Model):
     # Deleted, and to be purged once its session has ended.
     hidden = models.BooleanField(default=False)
 
+    # Having no owner does not make it a guest's: it may be the site's own.
+    guest = models.BooleanField(default=False)
+    background = models.BooleanField(default=False)  # in nobody's list
+    scope = models.CharField(max_length=NAME_LENGTH, blank=True)
+    assistant = models.CharField(max_length=100, blank=True)
+    subject_type = models.CharField(max_length=NAME_LENGTH, blank=True)  # a model's label
+    subject_id = models.CharField(max_length=NAME_LENGTH, blank=True)
+    data = models.TextField(blank=True)  # the client's JSON, for later messages that leave it out
+
     class Meta:
         indexes = [
             models.Index(fields=["owner", "-updated_at"], name="unbroken_conversation_recent"),
             models.Index(
                 fields=["updated_at"], condition=Q(hidden=True), name="unbroken_conversation_hidden"
             ),
+            models.Index(fields=["scope", "assistant", "-updated_at"], name="unbroken_conversation_scope"),
+            models.Index(
+                fields=["subject_type", "subject_id"],
+                condition=Q(subject_type__gt=""),
+                name="unbroken_conversation_subject",
+            ),
         ]
         constraints = [
             models.UniqueConstraint(
-                fields=["client_key", "owner"],
+                fields=["client_key", "owner", "scope"],
                 condition=Q(client_key__gt=""),
                 name="unbroken_client_key_once",
             )
@@ -62,6 +82,13 @@ class Conversation(models.Model):
 
     def __str__(self) -> str:
         return self.title
+
+    @cached_property
+    def subject(self) -> Any:
+        """The instance that it is about, or None. Found whichever tenant is active."""
+        if not self.subject_type:
+            return None
+        return apps.get_model(self.subject_type)._base_manager.filter(pk=self.subject_id).first()
 
 
 class Session(models.Model):
@@ -74,7 +101,10 @@ class Session(models.Model):
     parent = models.ForeignKey(
         "self", models.DO_NOTHING, null=True, db_index=False, db_constraint=False, related_name="+"
     )
-    owner = _owner()
+    owner = _owner()  # who sent it and pays for it: in a shared conversation, not always that one's owner
+    guest = models.BooleanField(default=False)
+    background = models.BooleanField(default=False)
+    assistant = models.CharField(max_length=100, blank=True)
     model = models.CharField(max_length=200)
     phase = models.CharField(max_length=16, choices=PHASES, default=Phase.STREAMING.value)
     created_at = models.DateTimeField(default=timezone.now)
@@ -87,8 +117,10 @@ class Session(models.Model):
     worker = models.ForeignKey(Worker, models.DO_NOTHING, null=True, db_index=False, related_name="sessions")
     epoch = models.PositiveIntegerField(default=0)  # how often it was claimed
     crashes = models.PositiveSmallIntegerField(default=0)
-    # A worker has something to do: claim it, or tell its producer of a cancel or a decision.
-    pending = models.BooleanField(default=False)
+    free = models.BooleanField(default=False)  # it has work to do, and no worker
+    decided = models.BooleanField(default=False)  # its worker has a new decision to read
+    stopped_by = models.CharField(max_length=NAME_LENGTH, blank=True)
+    taken_back = models.BooleanField(default=False)  # stopped while it was queued
 
     idempotency_key = models.CharField(max_length=64, blank=True)  # hashed with the caller
     request_hash = models.CharField(max_length=64, blank=True)
@@ -101,6 +133,7 @@ class Session(models.Model):
     text = models.TextField(blank=True)
     answer = models.TextField(blank=True)
     notes = models.TextField(blank=True)
+    request = models.TextField(blank=True)  # see `asked`
 
     class Meta:
         indexes = [
@@ -108,13 +141,20 @@ class Session(models.Model):
             models.Index(fields=["owner", "-created_at"], name="unbroken_session_owner"),
             models.Index(fields=["owner"], condition=LIVE, name="unbroken_session_live"),
             models.Index(fields=["worker"], condition=Q(worker__isnull=False), name="unbroken_session_held"),
-            models.Index(fields=["created_at"], condition=Q(pending=True), name="unbroken_session_pending"),
+            models.Index(fields=["conversation", "number"], condition=LIVE, name="unbroken_session_next"),
+            models.Index(
+                fields=["background", "phase", "created_at"],
+                condition=Q(free=True),
+                name="unbroken_session_free",
+            ),
             models.Index(fields=["ended_at"], condition=Q(pruned=False), name="unbroken_session_unpruned"),
         ]
         constraints = [
             models.UniqueConstraint(fields=["conversation", "number"], name="unbroken_session_number"),
             models.UniqueConstraint(
-                fields=["conversation"], condition=LIVE, name="unbroken_one_live_session"
+                fields=["conversation"],
+                condition=Q(phase__in=[Phase.STREAMING.value, Phase.WAITING.value]),
+                name="unbroken_one_running_session",
             ),
             models.UniqueConstraint(
                 fields=["idempotency_key"], condition=Q(idempotency_key__gt=""), name="unbroken_key_once"
@@ -129,6 +169,10 @@ class Session(models.Model):
         """As each of its events is stored with it."""
         return self.id.hex
 
+    @cached_property
+    def asked(self) -> Request:
+        return Request.from_columns(self.prompt, self.request)
+
 
 class Event(models.Model):
     pk = models.CompositePrimaryKey("session_id", "number")
@@ -141,19 +185,41 @@ class Event(models.Model):
 
     class Meta:
         default_permissions = ["view"]
+        indexes = [
+            models.Index(
+                fields=["session"], condition=Q(type="tool_approval"), name="unbroken_event_approval"
+            )
+        ]
 
     def __str__(self) -> str:
         return f"{self.number} {self.type}"
 
 
+class JournalRecord(models.Model):
+    """What a run has stored off the wire, so that any worker can replay it. See protocol/journal.py."""
+
+    pk = models.CompositePrimaryKey("session_id", "number")
+    session = models.ForeignKey(Session, models.CASCADE, db_index=False, related_name="journal")
+    number = models.PositiveIntegerField()
+    data = models.TextField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return str(self.number)
+
+
 class Decision(models.Model):
-    """The owner's answer to a `tool_approval`, for whichever worker goes on with the session."""
+    """A person's answer to an approval or a question, for whichever worker goes on with the session."""
 
     pk = models.CompositePrimaryKey("session_id", "call_id")
     session = models.ForeignKey(Session, models.CASCADE, db_index=False, related_name="decisions")
-    call_id = models.CharField(max_length=255)
+    call_id = models.CharField(max_length=255)  # or the question's id
     approved = models.BooleanField()
     reason = models.TextField(blank=True)
+    value = models.TextField(blank=True)  # JSON, for a question
+    decided_by = models.CharField(max_length=NAME_LENGTH, blank=True)
     decided_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
@@ -180,12 +246,17 @@ class UsageRecord(models.Model):
     recoveries = models.PositiveIntegerField()
     reason = models.CharField(max_length=64, blank=True)  # the finish reason, or the error's code
     tallied = models.BooleanField(default=False)
+    guest = models.BooleanField(default=False)
+    background = models.BooleanField(default=False)
+    scope = models.CharField(max_length=NAME_LENGTH, blank=True)
+    assistant = models.CharField(max_length=100, blank=True)
 
     class Meta:
         default_permissions = ["view"]
         verbose_name_plural = "overview"  # its page in the admin site
         indexes = [
             models.Index(fields=["owner", "started_at"], name="unbroken_usage_owner"),
+            models.Index(fields=["scope", "started_at"], name="unbroken_usage_scope"),
             models.Index(fields=["started_at"], condition=Q(tallied=False), name="unbroken_usage_untallied"),
         ]
 

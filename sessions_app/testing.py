@@ -145,4 +145,4 @@ def _on_the_tests_thread(loop: asyncio.AbstractEventLoop) -> contextlib.Abstract
 
 
 def _work_is_left() -> bool:
-    return Session.objects.filter(LIVE, Q(pending=True) | Q(worker__isnull=False)).exists()
+    return Session.objects.filter(LIVE, Q(free=True) | Q(worker__isnull=False)).exists()

@@ -11,6 +11,7 @@ urlpatterns = [
     path("sessions/<session_id>/stream", sessions.stream_view, name="stream"),
     path("sessions/<session_id>", sessions.session_view, name="session"),
     path("sessions/<session_id>/approvals/<call_id>", sessions.approval_view, name="approval"),
+    path("sessions/<session_id>/inputs/<request_id>", sessions.input_view, name="input"),
     path("healthz", health.healthz, name="healthz"),
     *conversations.urlpatterns,
     *dialects.urlpatterns,

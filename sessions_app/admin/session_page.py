@@ -71,7 +71,7 @@ def _explanation(session: Session, answer: Answer) -> str:
         return answer.error.message
     if session.phase == Phase.CANCELLED:
         return "It was stopped: by its user, by their next message, or from the admin site."
-    if session.pending and not session.worker_id:
+    if session.free:
         return "No worker holds this session. It waits for one to claim it."
     if session.phase == Phase.WAITING:
         return "It waits for its user to approve or deny a tool call."

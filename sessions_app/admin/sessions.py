@@ -18,6 +18,7 @@ from django.views.decorators.http import require_GET, require_POST
 from ..errors import NotFound, Refusal
 from ..models import LIVE, Session, UsageRecord
 from ..store import decisions, log
+from ..store.access import Caller
 from ..store.recording import timed_json, undeleted_sessions
 from ..web.endpoint import refusal_reply
 from ..web.sessions import whole_number
@@ -130,7 +131,7 @@ class SessionAdmin(ReadOnlyAdmin):
         count = 0
         for session in sessions.filter(LIVE).only("id"):
             try:
-                decisions.cancel(session.id)
+                decisions.cancel(session.id, Caller(request.user).name)
             except NotFound:
                 continue
             self.log_change(request, session, "Cancelled.")

@@ -1,6 +1,6 @@
 """The events of a log, and the two forms in which one is kept."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import msgspec
 
@@ -12,12 +12,14 @@ class Usage(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     input_tokens: int
     output_tokens: int
     estimated: bool = False
+    cached_input_tokens: int = 0  # a part of `input_tokens`
 
     def __add__(self, other: Self) -> "Usage":
         return Usage(
             self.input_tokens + other.input_tokens,
             self.output_tokens + other.output_tokens,
             self.estimated or other.estimated,
+            self.cached_input_tokens + other.cached_input_tokens,
         )
 
 
@@ -43,21 +45,64 @@ class ToolApproval(_Event, frozen=True, tag="tool_approval"):
     tool_call_id: str
     name: str
     input: Any
+    approver: str = ""  # the permission that it takes to decide
 
 
 class ToolStart(_Event, frozen=True, tag="tool_start"):
     tool_call_id: str
     name: str
     input: Any
+    decided_by: str = ""
 
 
 class ToolResult(_Event, frozen=True, tag="tool_result"):
     tool_call_id: str
     status: ToolStatus
     output: str
+    decided_by: str = ""
+    undecided: bool = False  # with `denied`: the answer ended before anyone decided
+
+
+class InputRequest(_Event, frozen=True, tag="input_request"):
+    request_id: str
+    question: str
+    schema: dict[str, Any]
+
+
+class InputResult(_Event, frozen=True, tag="input_result"):
+    request_id: str
+    status: Literal["answered", "unanswered"]
+    value: Any = None
+    decided_by: str = ""
+
+
+class Output(_Event, frozen=True, tag="output"):
+    value: Any
+
+
+class Data(_Event, frozen=True, tag="data"):
+    """A later one with the same id replaces it, or with a null value removes it."""
+
+    name: str
+    data_id: str
+    value: Any
+
+
+class Settled(_Event, frozen=True, tag="settled"):
+    """The text so far will not be withdrawn."""
+
+
+class Resumed(_Event, frozen=True, tag="resumed"):
+    """The answer goes on from where it was interrupted."""
+
+
+class Fallback(_Event, frozen=True, tag="fallback"):
+    model: str
 
 
 class Recovered(_Event, frozen=True, tag="recovered"):
+    """The text after event `keep` is withdrawn."""
+
     keep: str
 
 
@@ -65,6 +110,7 @@ class HistoryTrimmed(_Event, frozen=True, tag="history_trimmed"):
     """The oldest `turns` of the branch did not fit the model's context."""
 
     turns: int
+    summary: str = ""
 
 
 class Done(_Event, frozen=True, tag="done"):
@@ -74,6 +120,8 @@ class Done(_Event, frozen=True, tag="done"):
 
 class Cancelled(_Event, frozen=True, tag="cancelled"):
     usage: Usage | None = None
+    by: str = ""
+    taken_back: bool = False  # it was still queued, so no model is told of it
 
 
 class Error(_Event, frozen=True, tag="error"):
@@ -82,20 +130,45 @@ class Error(_Event, frozen=True, tag="error"):
     usage: Usage | None = None
 
 
+class Unknown(msgspec.Struct, frozen=True):
+    """An event of a later release, as during a rolling deploy."""
+
+    type: str
+
+
 Delta = TextDelta | ReasoningDelta
 ToolEvent = ToolApproval | ToolStart | ToolResult
+InputEvent = InputRequest | InputResult
+# These may come in the middle of a text, and do not end it.
+Aside = Resumed | Fallback | Data
 Terminal = Done | Cancelled | Error
-Event = Start | Delta | ToolEvent | Recovered | HistoryTrimmed | Terminal
+Known = (
+    Start | Delta | ToolEvent | InputEvent | Aside | Output | Settled | Recovered | HistoryTrimmed | Terminal
+)
+Event = Known | Unknown
 
 TERMINAL_TYPES = frozenset({"done", "cancelled", "error"})
+KNOWN_TYPES = frozenset(kind.__struct_config__.tag for kind in get_args(Known))
 
-decode_event = msgspec.json.Decoder[Event](Event).decode
+_decode_known = msgspec.json.Decoder[Known](Known).decode
+
+
+def decode_event(data: str | bytes) -> Event:
+    try:
+        return _decode_known(data)
+    except msgspec.ValidationError:
+        unknown = msgspec.json.decode(data, type=Unknown)
+        if unknown.type in KNOWN_TYPES:
+            raise
+        return unknown
 
 
 class Note(msgspec.Struct, frozen=True, omit_defaults=True):
     """What is stored with an event and kept off the wire."""
 
-    worker: str = ""  # on `start` and `recovered`
+    # On the first event that each worker writes: its name, and when it took the session.
+    worker: str = ""
+    claimed_at: int = 0
     ends_step: bool = False  # on a model step's first call, or on the `done` that follows the step
     step_usage: Usage | None = None
     step_extra: Any = None  # what the provider wants back with the step, such as signatures

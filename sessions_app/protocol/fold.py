@@ -1,56 +1,12 @@
 """From a log to its answer. The page's reducer does the same, against the same test cases."""
 
-from typing import Any, Literal
-
 import msgspec
 
 from . import events
+from .answer import Answer, Datum, Failure, InputPart, Part, Prose, ReasoningPart, TextPart, ToolPart
 from .phases import LIVE_PHASES, InvalidLog, Phase, Trigger, advance
 
-
-class _Part(msgspec.Struct, tag_field="type", rename="camel"):
-    first_event_id: str
-
-
-class TextPart(_Part, tag="text"):
-    text: str = ""
-
-
-class ReasoningPart(_Part, tag="reasoning"):
-    text: str = ""
-
-
-class ToolPart(_Part, tag="tool"):
-    tool_call_id: str
-    name: str
-    input: Any
-    status: Literal["awaiting_approval", "running"] | events.ToolStatus
-    output: str | None = None
-
-
-Part = TextPart | ReasoningPart | ToolPart
-
-
-class Failure(msgspec.Struct):
-    message: str
-    code: str
-
-
-class Answer(msgspec.Struct, rename="camel"):
-    phase: Phase = Phase.STREAMING
-    last_event_id: str = "0"
-    # The last event that is not a delta: what follows it starts a new part, and may be withdrawn.
-    settled_event_id: str = "0"
-    parts: list[Part] = []
-    finish_reason: events.FinishReason | None = None
-    usage: events.Usage | None = None
-    error: Failure | None = None
-    recoveries: int = 0
-    omitted_turns: int = 0
-
-    @property
-    def text(self) -> str:
-        return "".join(part.text for part in self.parts if isinstance(part, TextPart))
+__all__ = ["Answer", "Failure", "Fold", "InputPart", "Part", "Prose", "ReasoningPart", "TextPart", "ToolPart"]
 
 
 class Fold:
@@ -59,12 +15,18 @@ class Fold:
     def __init__(self, answer: Answer | None = None) -> None:
         self._answer = answer or Answer()
         self.last_id = int(self._answer.last_event_id)
-        self._calls = {part.tool_call_id: part for part in self._answer.parts if isinstance(part, ToolPart)}
-        self._growing: TextPart | ReasoningPart | None = None
+        parts = self._answer.parts
+        self.calls = {part.tool_call_id: part for part in parts if isinstance(part, ToolPart)}
+        self.questions = {part.request_id: part for part in parts if isinstance(part, InputPart)}
+        self._open_calls = {key: call for key, call in self.calls.items() if call.output is None}
+        self._open_questions = {
+            key: question for key, question in self.questions.items() if question.status == "awaiting_input"
+        }
+        self._growing: Prose | None = None
         self._growth = bytearray()  # added to that part on demand, so that a long answer stays linear
-        match self._answer.parts:
-            case [*_, TextPart() | ReasoningPart() as last] if self._unsettled(last):
-                self._growing = last
+        if parts and _said_after(parts[-1], int(self._answer.settled_event_id)):
+            assert isinstance(parts[-1], Prose)
+            self._growing = parts[-1]
 
     @property
     def answer(self) -> Answer:
@@ -77,8 +39,17 @@ class Fold:
         return self._answer.phase
 
     @property
+    def growing(self) -> bool:
+        """Whether text has come since the last event that settles."""
+        return self._growing is not None
+
+    @property
     def open_calls(self) -> list[ToolPart]:
-        return [call for call in self._calls.values() if call.output is None]
+        return list(self._open_calls.values())
+
+    @property
+    def open_questions(self) -> list[InputPart]:
+        return list(self._open_questions.values())
 
     def apply(self, event_id: int, event: events.Event) -> None:
         """Apply the next event; one that was applied before is skipped."""
@@ -92,12 +63,25 @@ class Fold:
             raise InvalidLog(f"event {event_id} is '{event.type}', but event 1 and no other is 'start'")
         if isinstance(event, events.Delta):
             self._grow(event_id, event)
+        elif isinstance(event, events.Aside):
+            self._note(event_id, event)
         else:
             self._add_growth()
             self._answer.phase = advance(self._answer.phase, self._settle(event_id, event))
             self._answer.settled_event_id = str(event_id)
             self._growing = None
         self.last_id = event_id
+
+    def salvage(self, record: events.Record) -> bool:
+        """Apply a stored event if it can be read and may come here, past any gap. False means damage."""
+        follows = record.id == self.last_id + 1
+        self.last_id = record.id - 1
+        try:
+            self.apply(record.id, record.event)
+        except (InvalidLog, msgspec.DecodeError):
+            self.last_id = record.id
+            return False
+        return follows
 
     def _grow(self, event_id: int, event: events.Delta) -> None:
         if not event.delta:
@@ -109,6 +93,18 @@ class Fold:
             self._answer.parts.append(self._growing)
         self._growth += event.delta.encode()
 
+    def _note(self, event_id: int, event: events.Aside) -> None:
+        answer = self._answer
+        if isinstance(event, events.Resumed):
+            answer.resumptions += 1
+        elif isinstance(event, events.Fallback):
+            answer.answered_by = event.model
+        elif earlier := next((each for each in answer.data if each.data_id == event.data_id), None):
+            earlier.name, earlier.value = event.name, event.value
+            answer.data = [each for each in answer.data if each.value is not None]
+        elif event.value is not None:
+            answer.data.append(Datum(str(event_id), event.name, event.data_id, event.value))
+
     def _settle(self, event_id: int, event: events.Event) -> Trigger:
         answer = self._answer
         match event:
@@ -117,46 +113,80 @@ class Fold:
             case events.ToolApproval() | events.ToolStart():
                 self._open_call(event_id, event)
             case events.ToolResult():
-                call = self._calls.get(event.tool_call_id)
-                if call is None or call.output is not None:
-                    raise InvalidLog(f"event {event_id} is a result for a call that is not open")
-                call.status, call.output = event.status, event.output
+                self._close_call(event_id, event)
+            case events.InputRequest():
+                self._open_question(event_id, event)
+            case events.InputResult():
+                self._close_question(event_id, event)
             case events.Recovered():
-                if event.keep != answer.settled_event_id:
-                    raise InvalidLog(f"event {event_id} keeps {event.keep}, not {answer.settled_event_id}")
-                answer.parts = [part for part in answer.parts if not self._unsettled(part)]
-                answer.recoveries += 1
+                self._withdraw(event_id, event.keep)
             case events.HistoryTrimmed():
-                answer.omitted_turns = event.turns
-        statuses = {call.status for call in self.open_calls}
-        return Trigger.ONLY_APPROVALS if statuses == {"awaiting_approval"} else Trigger.WORK
+                answer.omitted_turns, answer.summary = event.turns, event.summary or None
+            case events.Output():
+                answer.output = event.value
+        running = any(call.status == "running" for call in self._open_calls.values())
+        return Trigger.WAIT if (self._open_calls or self._open_questions) and not running else Trigger.WORK
+
+    def _withdraw(self, event_id: int, keep: str) -> None:
+        answer = self._answer
+        if not (keep.isdecimal() and 0 < int(keep) <= int(answer.settled_event_id)):
+            raise InvalidLog(f"event {event_id} keeps {keep}, not {answer.settled_event_id} or earlier")
+        answer.parts = [part for part in answer.parts if not _said_after(part, int(keep))]
+        answer.recoveries += 1
 
     def _open_call(self, event_id: int, event: events.ToolApproval | events.ToolStart) -> None:
-        starts = isinstance(event, events.ToolStart)
-        call = self._calls.get(event.tool_call_id)
+        key = event.tool_call_id
+        call = self.calls.get(key)
         if call is None:
-            call = ToolPart(str(event_id), event.tool_call_id, event.name, event.input, "awaiting_approval")
-            self._calls[call.tool_call_id] = call
+            call = ToolPart(str(event_id), key, event.name, event.input, "awaiting_approval", None)
+            self.calls[key] = self._open_calls[key] = call
             self._answer.parts.append(call)
-        elif not starts or call.status != "awaiting_approval":
+        elif isinstance(event, events.ToolApproval) or call.status != "awaiting_approval":
             raise InvalidLog(f"event {event_id} opens a call a second time")
-        if starts:
-            call.status = "running"
+        if isinstance(event, events.ToolStart):
+            call.status, call.decided_by = "running", event.decided_by
+        else:
+            call.approver = event.approver
+
+    def _close_call(self, event_id: int, event: events.ToolResult) -> None:
+        if not (call := self._open_calls.pop(event.tool_call_id, None)):
+            raise InvalidLog(f"event {event_id} is a result for a call that is not open")
+        call.status, call.output, call.undecided = event.status, event.output, event.undecided
+        call.decided_by = event.decided_by or call.decided_by
+
+    def _open_question(self, event_id: int, event: events.InputRequest) -> None:
+        key = event.request_id
+        if key in self.questions:
+            raise InvalidLog(f"event {event_id} asks a question a second time")
+        question = InputPart(str(event_id), key, event.question, event.schema, "awaiting_input", None)
+        self.questions[key] = self._open_questions[key] = question
+        self._answer.parts.append(question)
+
+    def _close_question(self, event_id: int, event: events.InputResult) -> None:
+        if not (question := self._open_questions.pop(event.request_id, None)):
+            raise InvalidLog(f"event {event_id} is a result for a question that is not open")
+        question.status, question.value, question.decided_by = event.status, event.value, event.decided_by
 
     def _end(self, event: events.Terminal) -> Trigger:
-        if unanswered := self.open_calls:
-            raise InvalidLog(f"the log ends without a result for call {unanswered[0].tool_call_id}")
-        self._answer.usage = event.usage
+        for key in self._open_calls:
+            raise InvalidLog(f"the log ends without a result for call {key}")
+        for key in self._open_questions:
+            raise InvalidLog(f"the log ends without a result for question {key}")
+        answer = self._answer
+        answer.usage = event.usage
         if isinstance(event, events.Done):
-            self._answer.finish_reason = event.finish_reason
+            answer.finish_reason = event.finish_reason
         elif isinstance(event, events.Error):
-            self._answer.error = Failure(event.message, event.code)
+            answer.error = Failure(event.message, event.code)
+        else:
+            answer.stopped_by, answer.taken_back = event.by or None, event.taken_back
         return Trigger(event.type)
-
-    def _unsettled(self, part: Part) -> bool:
-        return int(part.first_event_id) > int(self._answer.settled_event_id)
 
     def _add_growth(self) -> None:
         if self._growing and self._growth:
             self._growing.text += self._growth.decode()
             self._growth.clear()
+
+
+def _said_after(part: Part, event_id: int) -> bool:
+    return isinstance(part, Prose) and int(part.first_event_id) > event_id

@@ -4,6 +4,7 @@ from enum import StrEnum
 
 
 class Phase(StrEnum):
+    QUEUED = "queued"
     STREAMING = "streaming"
     WAITING = "waiting"
     CANCELLING = "cancelling"
@@ -14,7 +15,7 @@ class Phase(StrEnum):
 
 class Trigger(StrEnum):
     WORK = "work to do"
-    ONLY_APPROVALS = "only approvals open"
+    WAIT = "only approvals and questions open"
     STOP = "DELETE"
     DONE = "done"
     CANCELLED = "cancelled"
@@ -22,9 +23,13 @@ class Trigger(StrEnum):
 
 
 TRANSITIONS: dict[Phase, dict[Trigger, Phase]] = {
+    Phase.QUEUED: {
+        Trigger.WORK: Phase.STREAMING,
+        Trigger.STOP: Phase.CANCELLING,
+    },
     Phase.STREAMING: {
         Trigger.WORK: Phase.STREAMING,
-        Trigger.ONLY_APPROVALS: Phase.WAITING,
+        Trigger.WAIT: Phase.WAITING,
         Trigger.STOP: Phase.CANCELLING,
         Trigger.DONE: Phase.COMPLETED,
         Trigger.CANCELLED: Phase.CANCELLED,
@@ -32,13 +37,13 @@ TRANSITIONS: dict[Phase, dict[Trigger, Phase]] = {
     },
     Phase.WAITING: {
         Trigger.WORK: Phase.STREAMING,
-        Trigger.ONLY_APPROVALS: Phase.WAITING,
+        Trigger.WAIT: Phase.WAITING,
         Trigger.STOP: Phase.CANCELLING,
     },
-    # The answer may end by itself before its producer hears of the cancel.
+    # The answer may end by itself before its worker hears of the cancel.
     Phase.CANCELLING: {
         Trigger.WORK: Phase.CANCELLING,
-        Trigger.ONLY_APPROVALS: Phase.CANCELLING,
+        Trigger.WAIT: Phase.CANCELLING,
         Trigger.STOP: Phase.CANCELLING,
         Trigger.DONE: Phase.COMPLETED,
         Trigger.CANCELLED: Phase.CANCELLED,

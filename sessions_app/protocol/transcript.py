@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from .events import Note
-from .fold import Answer, TextPart, ToolPart
+from .fold import Answer, ReasoningPart, TextPart, ToolPart
 
 
 class Call(msgspec.Struct, omit_defaults=True):
@@ -52,7 +52,7 @@ def turn_of(prompt: str, answer: Answer, notes: Mapping[int, Note], model: str =
                 step.extra = note.step_extra
         elif isinstance(part, TextPart):
             step.text += part.text
-        else:
+        elif isinstance(part, ReasoningPart):
             step.reasoning += part.text
     last_note = notes.get(int(answer.last_event_id), Note())
     if steps and not steps[-1].calls:

@@ -8,6 +8,7 @@ from typing import Any
 
 from django.contrib.auth import get_user_model
 
+from ..models import Session
 from ..protocol.events import Note, ToolApproval, ToolResult, ToolStart, Usage
 from ..protocol.fold import ToolPart
 from ..protocol.phases import Phase
@@ -120,7 +121,7 @@ class Calls:
         await self._log.committed()
         running = [call for call in self._fold.open_calls if call.status == "running"]
         new = [call for call in running if call.tool_call_id not in self._running]
-        stopped = bool(new) and await db.read_patiently(decisions.cancelling, self._log.session.id)
+        stopped = bool(new) and await db.read_patiently(_cancelling, self._log.session.id)
         if stopped:
             raise CancelRequested
         await self._lease.until_fresh()
@@ -176,6 +177,10 @@ class Calls:
         # A stopped call stays open, for the ending to close or the next worker to judge.
         self._running = {call_id: task for call_id, task in self._running.items() if not task.cancelled()}
         self._record_finished()
+
+
+def _cancelling(session_id: Any) -> bool:
+    return Session.objects.filter(id=session_id, phase=Phase.CANCELLING).exists()
 
 
 def _user(user_id: Any) -> Any:

@@ -12,7 +12,8 @@ from ..protocol.fold import ToolPart
 from ..protocol.phases import Phase
 from ..protocol.text import byte_length
 from ..providers.base import ProviderError
-from ..store.leases import Claim, LeaseLost
+from ..store.claims import Claim
+from ..store.leases import LeaseLost
 from ..store.writer import Log
 from .calls import CancelRequested, close_open_calls
 from .custom import CustomLoop
@@ -43,7 +44,7 @@ class Producer:
             said = [part.text for part in log.progress.fold.answer.parts if not isinstance(part, ToolPart)]
             log.text_bytes = sum(map(byte_length, said))
         if claim.session.phase == Phase.CANCELLING:
-            self.stop(Cancelled())
+            self.stop(Cancelled(by=claim.session.stopped_by, taken_back=claim.session.taken_back))
         elif claim.interrupted and claim.session.crashes >= MOST_CRASHES:
             self.stop(Error("The answer was lost in a crash three times.", "recovery_exhausted"))
         elif claim.interrupted and model and model.producer and not model.idempotent:

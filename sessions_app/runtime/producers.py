@@ -11,9 +11,10 @@ from ..conf import config
 from ..protocol.events import Cancelled
 from ..protocol.phases import InvalidLog, Phase
 from ..providers import Providers
-from ..store import commit, db, leases
+from ..store import claims, commit, db, leases
+from ..store.claims import Claim, Free
 from ..store.commit import Append
-from ..store.leases import Claim, LeaseLost, Pending
+from ..store.leases import LeaseLost
 from ..store.writer import Log, Writer
 from ..tools import Toolboxes
 from . import receivers
@@ -73,8 +74,7 @@ class Producers:
         def forget(_: object) -> None:
             del self._running[session.id]
             self._tails.end_producing(tail)
-            if producer.log.progress.fold.phase is Phase.WAITING:
-                self.look_now.set()  # a cancel or a decision may have crossed its last commit
+            self.look_now.set()  # a cancel or a decision may have crossed its last commit
 
         task.add_done_callback(forget)
 
@@ -103,15 +103,16 @@ class Producers:
     async def look_for_work(self) -> None:
         await self._lease.registered.wait()
         async with self._claims:
-            free = []
-            for row in await db.read(leases.pending, self._lease.id):
-                if row.id not in self._running:
-                    free += [] if row.worker_id or row.id in self.starting else [row]
-                elif row.phase == Phase.CANCELLING:
-                    self._running[row.id][0].stop(Cancelled())
-                else:
-                    self._running[row.id][0].decided.set()
-            await self._claim(await self._claimable(free))
+            news = await db.read(claims.news, self._lease.id)
+            if news.decided:
+                await db.write(claims.acknowledge_decisions, news.decided)
+            for session_id in self._running.keys() & news.cancelled:
+                self._running[session_id][0].stop(Cancelled())
+            for session_id in self._running.keys() & news.decided:
+                self._running[session_id][0].decided.set()
+            await self._claim(
+                await self._claimable([row for row in news.free if row.id not in self._running])
+            )
         self._idle = not self._running
         await nap(self.look_now, IDLE_POLL_SECONDS if self._idle else BUSY_POLL_SECONDS)
 
@@ -120,14 +121,14 @@ class Producers:
         await asyncio.sleep(config().lease_seconds / 2)
         async with self._claims:
             running_before, starting_before = dict(self._running), set(self.starting)
-            held = set(await db.read(leases.held, self._lease.id))
+            held = set(await db.read(claims.held, self._lease.id))
             for session_id, (producer, _) in running_before.items():
                 if session_id not in held and not producer.log.closed:  # deleted with its user
                     self._refused(producer.log)
             # A commit of unknown outcome, or a producer that failed, leaves a session without one.
             orphans = held.difference(running_before, starting_before, self._running, self.starting)
             if orphans and self.claiming:
-                await db.write(leases.drop, self._lease.id, orphans)
+                await db.write(claims.drop, self._lease.id, orphans)
                 self.look_now.set()
 
     async def checkpoint(self) -> None:
@@ -135,27 +136,27 @@ class Producers:
         if self._running:
             await db.checkpoint()
 
-    async def _claimable(self, free: list[Pending]) -> list[UUID]:
+    async def _claimable(self, free: list[Free]) -> list[Free]:
         if not free or not self.claiming:
             return []
         # Ending a cancelled session takes no room, so Stop works on a full or draining worker.
-        cancelling = [row.id for row in free if row.phase == Phase.CANCELLING]
+        cancelling = [row for row in free if row.phase == Phase.CANCELLING]
         rest = [row for row in free if row.phase != Phase.CANCELLING]
         if self._lease.draining:
             alone = not await db.read(leases.others_accept_work, self._lease.id)
             rest = [row for row in rest if alone and row.phase == Phase.WAITING]
         room = int(max(0, min(self.room, CLAIMS_AT_ONCE)))
-        return cancelling[:CLAIMS_AT_ONCE] + [row.id for row in rest[:room]]
+        return cancelling[:CLAIMS_AT_ONCE] + rest[:room]
 
-    async def _claim(self, session_ids: list[UUID]) -> None:
+    async def _claim(self, session_ids: list[Free]) -> None:
         if not session_ids:
             return
         lease_id = self._lease.id
         with contextlib.suppress(LeaseLost):
-            for session in await db.write(leases.claim, lease_id, session_ids):
+            for session in await db.write(claims.claim, lease_id, session_ids):
                 try:
-                    self.start(await db.read_patiently(leases.resume, session, lease_id))
-                    self._hints.tell("owner", session.owner_id)
+                    self.start(claim := await db.read_patiently(claims.resume, session, lease_id))
+                    self._hints.tell("owner", claim.session.owner_id)
                 except LeaseLost:  # taken over again, or deleted
                     continue
                 except (InvalidLog, msgspec.DecodeError) as error:

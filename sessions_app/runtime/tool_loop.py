@@ -101,7 +101,7 @@ class ToolLoop:
 
     async def _tools(self, model: Model) -> Mapping[str, Tool]:
         try:
-            return await self._services.toolboxes.for_model(model, guest=self._log.session.owner_id is None)
+            return await self._services.toolboxes.for_model(model, guest=self._log.session.guest)
         except ImproperlyConfigured as error:
             logger.error("session=%s %s", self._log.session.id, error)
             message = f"The tools of the model {model.name} cannot be loaded. `manage.py check` says why."

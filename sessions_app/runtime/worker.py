@@ -9,11 +9,12 @@ from uuid import UUID
 
 from django.db import IntegrityError
 
-from ..errors import Busy, Refusal, Unavailable
-from ..models import Session
+from ..errors import Refusal, Unavailable
+from ..models import Decision, Session
 from ..protocol.phases import Phase
 from ..store import db, decisions, leases
-from ..store.create import Created, Holder, NewSession, create
+from ..store.create import Holder, create
+from ..store.intake import NewSession
 from . import receivers
 from .follow import Tails
 from .hints import Hints
@@ -25,7 +26,6 @@ from .tasks import forever, spawn
 
 logger = logging.getLogger(__name__)
 
-PREDECESSOR_SECONDS = 4  # enough for another worker's poll and a synchronous tool's grace
 # The steps of a handover. The first is longer than a synchronous tool's grace.
 FLUSH_SECONDS, RETIRE_SECONDS, CLOSE_SECONDS = 3, 3, 2
 CHECK_SECONDS = 0.03
@@ -86,7 +86,7 @@ class Worker:
         await self.ready()
         if self.producers.room <= 0:
             raise Unavailable("The server is at its capacity. Try again shortly.", "overloaded")
-        self.producers.starting.add(new.id)
+        self.producers.starting.add(new.ask.id)
         # In a task of its own: a caller that disconnects must not leave a stored session unstarted.
         outcome = await asyncio.shield(spawn(self._create(new), "create a session"))
         if isinstance(outcome, Refusal):
@@ -94,34 +94,29 @@ class Worker:
         return outcome
 
     async def _create(self, new: NewSession) -> Session | Refusal:
-        deadline = monotonic() + PREDECESSOR_SECONDS
         try:
-            while not isinstance(
-                outcome := await db.write(create, new, Holder(self.lease.id, self.lease.name)), Created
-            ):
-                if monotonic() > deadline:
-                    return Busy()
-                self.hints.tell("pending", outcome.session_id)
-                await asyncio.sleep(CHECK_SECONDS)
+            session, claim = await db.write(create, new, Holder(self.lease.id, self.lease.name))
         except IntegrityError:  # the lease has just been lost
             return Unavailable()
         except Refusal as refusal:
             return refusal
         finally:
-            self.producers.starting.discard(new.id)
-        if outcome.claim:
-            self.producers.start(outcome.claim)
-            self.hints.tell("owner", new.owner_id)
-        return outcome.session
+            self.producers.starting.discard(new.ask.id)
+        if claim:
+            self.producers.start(claim)
+        else:
+            self.hints.tell("pending", session.id)
+        self.hints.tell("owner", session.owner_id)
+        return session
 
-    async def cancel(self, session_id: UUID) -> Phase:
-        phase = await db.write(decisions.cancel, session_id)
+    async def cancel(self, session_id: UUID, by: str) -> Phase:
+        phase = await db.write(decisions.cancel, session_id, by)
         self.hints.tell("pending", session_id)
         return phase
 
-    async def decide(self, session_id: UUID, call_id: str, approved: bool, reason: str = "") -> None:
-        await db.write(decisions.decide, session_id, call_id, approved, reason)
-        self.hints.tell("pending", session_id)
+    async def decide(self, decision: Decision) -> None:
+        await db.write(decisions.record, decision)
+        self.hints.tell("pending", decision.session_id)
 
     def hurry(self) -> None:
         """Cut a drain short."""

@@ -1,20 +1,64 @@
-"""What a caller may see. Whatever belongs to another is as unknown as what does not exist."""
+"""The one place that decides who may see and do what, for every interface.
 
-from typing import Any
+What a caller may not read is as unknown as what does not exist. These functions call the host's `can`
+and `has_perm`, so they run on the request's own thread, and outside our transactions.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
-from ..errors import NotFound
-from ..models import Conversation, Session
+from .. import assistants
+from ..assistants import Action
+from ..conf import config
+from ..errors import Forbidden, NotFound
+from ..models import NAME_LENGTH, Conversation, Session
+from ..protocol.text import clean
 from . import sql
 
-OwnerId = Any  # the user model's primary key, or None for a guest, whose only key is the random id
+OwnerId = Any  # the user model's primary key, or None
 
-_OWNER = (
-    f"SELECT s.owner_id FROM {sql.table(Session)} s JOIN {sql.table(Conversation)} c"
-    " ON c.id = s.conversation_id WHERE s.id = %s AND NOT c.hidden"
+_CONVERSATION_OF_SESSION = (
+    f"SELECT c.* FROM {sql.table(Session)} s JOIN {sql.table(Conversation)} c"
+    " ON c.id = s.conversation_id WHERE s.id = %s"
 )
+
+
+class Caller(NamedTuple):
+    """Who acts, and in which scope."""
+
+    user: Any  # None for a guest, whose only key to a conversation is its random id
+    scope: str | None = ""  # None for Python code that names no scope
+    site: bool = False  # Python code that acts for nobody, and so also reaches what has no owner
+    remembered: Sequence[str] = ()  # the conversations that a guest's browser has started
+
+    @property
+    def owner_id(self) -> OwnerId:
+        return self.user.pk if self.user else None
+
+    @property
+    def name(self) -> str:
+        """As the log names whoever decided or stopped."""
+        if self.user:
+            return clean(str(self.user.get_username()))[:NAME_LENGTH]
+        return "(site)" if self.site else "(guest)"
+
+
+class Place(NamedTuple):
+    """An assistant and a subject: what an embedded chat is about."""
+
+    assistant: str
+    subject_type: str = ""
+    subject_id: str = ""
+
+
+class Listing(NamedTuple):
+    """A list's candidates. Only those that pass `readable` may be shown."""
+
+    candidates: QuerySet[Conversation]
+    readable: Callable[[Conversation], bool]
 
 
 def parse_id(text: object, what: str = "session") -> UUID:
@@ -28,34 +72,82 @@ def optional_id(text: object, what: str) -> UUID | None:
     return None if text is None else parse_id(text, what)
 
 
-def conversations(owner_id: OwnerId) -> QuerySet[Conversation]:
-    return Conversation.objects.filter(owner=owner_id, hidden=False)
+def may(caller: Caller, action: Action, conversation: Conversation) -> bool:
+    if not _in_scope(caller, conversation):
+        return False
+    if not caller.user:
+        return conversation.guest or (caller.site and conversation.owner_id is None)
+    assistant = assistants.find(conversation.assistant) or assistants.Assistant()
+    return bool(assistant.can(caller.user, action, conversation))
 
 
-def keyed_conversations(owner_id: OwnerId, client_key: str) -> QuerySet[Conversation]:
-    """The conversation, if there is one, that a foreign client knows by this key."""
-    return conversations(owner_id).filter(client_key=client_key, client_key__gt="")
+def may_decide(caller: Caller, conversation: Conversation, approver: str) -> bool:
+    """An approver needs only the permission and the scope: they see the call, not the conversation."""
+    if not approver:
+        return may(caller, "write", conversation)
+    return bool(caller.user and _in_scope(caller, conversation) and caller.user.has_perm(approver))
 
 
-def sessions(owner_id: OwnerId) -> QuerySet[Session]:
-    return Session.objects.filter(owner=owner_id, conversation__hidden=False)
+def _in_scope(caller: Caller, conversation: Conversation) -> bool:
+    if conversation.hidden:
+        return False
+    if caller.scope is None:
+        return conversation.owner_id == caller.owner_id or not (conversation.scope or config().scope)
+    return conversation.scope == caller.scope
 
 
-def conversation(owner_id: OwnerId, conversation_id: UUID, lock: bool = False) -> Conversation:
-    visible = conversations(owner_id)
-    try:
-        return (visible.select_for_update(no_key=True) if lock else visible).get(id=conversation_id)
-    except Conversation.DoesNotExist:
-        raise NotFound("conversation") from None
+def require(caller: Caller, action: Action, found: Conversation | None, what: str) -> Conversation:
+    if found and may(caller, action, found):
+        return found
+    if found and action == "write" and may(caller, "read", found):
+        raise Forbidden("You may read this conversation, but not write in it.", "read_only")
+    raise NotFound(what)
 
 
-def session(owner_id: OwnerId, session_id: UUID) -> Session:
-    try:
-        return sessions(owner_id).get(id=session_id)
-    except Session.DoesNotExist:
-        raise NotFound from None
+def conversation(caller: Caller, conversation_id: UUID, action: Action = "read") -> Conversation:
+    return require(caller, action, Conversation.objects.filter(id=conversation_id).first(), "conversation")
 
 
-def require_session(owner_id: OwnerId, session_id: UUID) -> None:
-    if sql.rows(_OWNER, session_id.hex) != [(*sql.stored_values(Session, {"owner_id": owner_id}),)]:
-        raise NotFound
+def session(caller: Caller, session_id: UUID, action: Action = "read") -> Session:
+    """With its conversation, and without the columns that only search and history read."""
+    found = (
+        Session.objects.select_related("conversation").defer("text", "notes").filter(id=session_id).first()
+    )
+    require(caller, action, found.conversation if found else None, "session")
+    assert found
+    return found
+
+
+def require_session(caller: Caller, session_id: UUID, action: Action = "read") -> Conversation:
+    """The same check without loading the session. Returns its conversation."""
+    return require(caller, action, conversation_of(session_id), "session")
+
+
+def conversation_of(session_id: UUID) -> Conversation | None:
+    """Unchecked: pass it to `may`, `may_decide` or `require`."""
+    return next(iter(Conversation.objects.raw(_CONVERSATION_OF_SESSION, [session_id.hex])), None)
+
+
+def keyed(caller: Caller, client_key: str) -> QuerySet[Conversation]:
+    """The caller's own conversation, if there is one, that a foreign client knows by this key."""
+    # The redundant `gt` lets SQLite use the partial index.
+    own = Conversation.objects.filter(owner=caller.owner_id, scope=caller.scope or "", hidden=False)
+    return own.filter(client_key=client_key, client_key__gt="")
+
+
+def listed(caller: Caller, place: Place | None = None) -> Listing:
+    """The caller's own conversations; at a place, all there that the caller may read."""
+    among = Conversation.objects.filter(scope=caller.scope or "", hidden=False, background=False)
+    own = Q(owner=caller.owner_id) if caller.user else Q(guest=True, id__in=caller.remembered)
+    if place is None:
+        among = among.filter(own, assistant__in=["", *(each.name for each in assistants.offered())])
+    else:
+        assistant = assistants.find(place.assistant)
+        here = Q(assistant=place.assistant, subject_type=place.subject_type, subject_id=place.subject_id)
+        if place.subject_type:
+            here &= Q(subject_type__gt="")
+        elif place.assistant == assistants.default_name():
+            here |= own & Q(assistant="", subject_type="")  # from before the site had assistants
+        shared = caller.user and assistant and assistants.overrides(assistant, "can")
+        among = among.filter(here if shared else here & own)
+    return Listing(among, lambda each: may(caller, "read", each))

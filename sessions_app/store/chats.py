@@ -4,11 +4,11 @@ from collections.abc import Collection
 from typing import NamedTuple
 from uuid import UUID
 
-from ..models import Decision, Session
+from ..models import Conversation, Decision, Session
 from ..protocol.fold import Answer
 from ..protocol.phases import Phase
 from . import access, log
-from .access import OwnerId
+from .access import Caller
 
 
 class Link(NamedTuple):
@@ -20,16 +20,20 @@ class Link(NamedTuple):
     phase: str
 
 
-def by_key(owner_id: OwnerId, key: str) -> UUID | None:
-    return access.keyed_conversations(owner_id, key).values_list("id", flat=True).first()
+def by_key(caller: Caller, key: str) -> UUID | None:
+    return _if_readable(caller, access.keyed(caller, key).first())
 
 
-def by_id(owner_id: OwnerId, conversation_id: UUID) -> UUID | None:
-    return access.conversations(owner_id).filter(id=conversation_id).values_list("id", flat=True).first()
+def by_id(caller: Caller, conversation_id: UUID) -> UUID | None:
+    return _if_readable(caller, Conversation.objects.filter(id=conversation_id).first())
 
 
-def by_session(owner_id: OwnerId, session_id: UUID) -> UUID | None:
-    return access.sessions(owner_id).filter(id=session_id).values_list("conversation_id", flat=True).first()
+def by_session(caller: Caller, session_id: UUID) -> UUID | None:
+    return _if_readable(caller, access.conversation_of(session_id))
+
+
+def _if_readable(caller: Caller, found: Conversation | None) -> UUID | None:
+    return found.id if found and access.may(caller, "read", found) else None
 
 
 def links(conversation_id: UUID) -> list[Link]:
@@ -38,14 +42,14 @@ def links(conversation_id: UUID) -> list[Link]:
     return [Link(*row) for row in sessions.values_list(*Link._fields)]
 
 
-def answers(owner_id: OwnerId, session_ids: Collection[UUID]) -> list[tuple[Session, Answer]]:
-    """Oldest first."""
-    sessions = access.sessions(owner_id).filter(id__in=session_ids).defer("text", "notes").order_by("number")
+def answers(session_ids: Collection[UUID]) -> list[tuple[Session, Answer]]:
+    """Oldest first, of a conversation that the caller was found to have access to."""
+    sessions = Session.objects.filter(id__in=session_ids).defer("text", "notes").order_by("number")
     return [(session, log.answer_of(session)) for session in sessions]
 
 
-def answer(owner_id: OwnerId, session_id: UUID) -> tuple[Session, Answer]:
-    session = access.session(owner_id, session_id)
+def answer(caller: Caller, session_id: UUID) -> tuple[Session, Answer]:
+    session = access.session(caller, session_id)
     return session, log.answer_of(session)
 
 

@@ -22,6 +22,10 @@ _INSERT = f"INSERT INTO {sql.table(Event)} (session_id, number, at, type, data, 
     else "(value->>0)::uuid, (value->1)::int, (value->2)::bigint, value->>3, value->>4, value->>5"
     " FROM jsonb_array_elements(%s::jsonb)"
 )
+_FREE_NEXT = (
+    f"UPDATE {sql.table(Session)} SET free = true WHERE phase = '{Phase.QUEUED}' AND id = (SELECT id"
+    f" FROM {sql.table(Session)} WHERE conversation_id = %s AND ended_at IS NULL ORDER BY number LIMIT 1)"
+)
 
 
 class Append(NamedTuple):
@@ -57,6 +61,7 @@ def fail_damaged(worker_id: UUID, session: Session) -> None:
     """End a session that was just claimed and whose log cannot be read, so that it blocks nothing."""
     with db.transaction():
         leases.fence(worker_id)
+        session = Session.objects.get(id=session.id)
         progress = Progress([Entry(Record.of(1, Start(session.model)), now_ms(), None)])
         stored = extent(session.id)
         progress.fold.last_id = stored.last_id if stored else 1
@@ -64,7 +69,6 @@ def fail_damaged(worker_id: UUID, session: Session) -> None:
         entry = Entry(Record.of(progress.fold.last_id + 1, error), now_ms(), None)
         progress.apply(entry, error)
         insert([Append(session, [entry])])
-        session.epoch += 1
         _close(session, progress)
 
 
@@ -90,14 +94,15 @@ def _park(session: Session, progress: Progress) -> None:
     phase = held.select_for_update().values_list("phase", flat=True).first()
     if phase is None:
         raise leases.LeaseLost
-    # A cancel or a decision that the producer has not seen must outlive it.
-    undecided = [call.tool_call_id for call in progress.fold.open_calls]
-    pending = (
-        phase == Phase.CANCELLING or Decision.objects.filter(session=session, call_id__in=undecided).exists()
-    )
+    # A cancel or a decision that the run has not seen must outlive it.
+    fold = progress.fold
+    awaited = [call.tool_call_id for call in fold.open_calls] + [
+        each.request_id for each in fold.open_questions
+    ]
+    free = phase == Phase.CANCELLING or Decision.objects.filter(session=session, call_id__in=awaited).exists()
     tokens = sum(usage.input_tokens + usage.output_tokens for usage in progress.step_usages)
     held.update(
-        worker=None, pending=pending, phase=advance(Phase(phase), Trigger.ONLY_APPROVALS), tokens=tokens
+        worker=None, free=free, decided=False, phase=advance(Phase(phase), Trigger.WAIT), tokens=tokens
     )
 
 
@@ -112,8 +117,9 @@ def _end(session: Session, progress: Progress) -> None:
         "notes": msgspec.json.encode(progress.notes).decode(),
     }
     held = {"id": session.id, "epoch": session.epoch}
-    if not sql.update(Session, held, worker_id=None, pending=False, **ending):
+    if not sql.update(Session, held, worker_id=None, **ending):
         raise leases.LeaseLost
+    sql.execute(_FREE_NEXT, session.conversation_id.hex)
     for field, value in ending.items():
         setattr(session, field, value)
 
@@ -126,6 +132,10 @@ def _usage_record(session: Session, progress: Progress) -> UsageRecord:
     return UsageRecord(
         session_id=session.id,
         owner_id=session.owner_id,
+        guest=session.guest,
+        background=session.background,
+        scope=session.conversation.scope,
+        assistant=session.assistant,
         model=session.model,
         phase=answer.phase,
         started_at=session.created_at,

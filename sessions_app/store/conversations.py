@@ -1,21 +1,23 @@
 """Listing, renaming and deleting conversations."""
 
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from typing import NamedTuple
 from uuid import UUID
 
 from django.conf import settings
 from django.db import connection
-from django.db.models import BooleanField, Func, OuterRef, Q, QuerySet, Subquery, Value
+from django.db.models import BooleanField, Func, OuterRef, Q, Subquery, Value
 from django.db.models.lookups import IsNull
 from django.utils import timezone
 
-from ..errors import BadRequest
+from ..errors import BadRequest, NotFound
 from ..models import LIVE, Conversation, Session
 from ..protocol.text import clean
 from . import access, db, decisions
 
 PAGE_SIZE = 30
+MOST_SCANNED = 1000  # for one page, among conversations of which the caller may read only some
 TITLE_LIMIT = 200
 QUERY_LIMIT = 500
 MOST_WORDS = 8
@@ -29,12 +31,12 @@ class Page(NamedTuple):
     next: str | None  # the `before` of the page after it
 
 
-def page(among: QuerySet[Conversation], query: str = "", before: str = "") -> Page:
+def page(listing: access.Listing, query: str = "", before: str = "") -> Page:
     """Those that hold every word of the query, the most recently active first.
 
     Paged by position, so that new activity repeats no row.
     """
-    sessions = Session.objects.filter(conversation=OuterRef("id"))
+    among, sessions = listing.candidates, Session.objects.filter(conversation=OuterRef("id"))
     if len(query) > QUERY_LIMIT:
         raise BadRequest(f"A search may have at most {QUERY_LIMIT} characters.")
     for word in (whole[:WORD_LENGTH] for whole in _words(query, MOST_WORDS)):
@@ -44,12 +46,17 @@ def page(among: QuerySet[Conversation], query: str = "", before: str = "") -> Pa
     if before:
         at, last_id = _position(before)
         among = among.filter(Q(updated_at__lt=at) | Q(id__lt=last_id), updated_at__lte=at)
-    with_phase = among.annotate(live_phase=Subquery(sessions.filter(LIVE).values("phase")))
-    rows: list[Conversation] = list(with_phase.order_by("-updated_at", "-id")[: PAGE_SIZE + 1])
-    if len(rows) <= PAGE_SIZE:
-        return Page(rows, None)
-    last = rows[PAGE_SIZE - 1]
-    return Page(rows[:PAGE_SIZE], f"{(last.updated_at - EPOCH) // MICROSECOND}_{last.id}")
+    running = sessions.filter(LIVE).order_by("number").values("phase")[:1]
+    newest_first = among.annotate(live_phase=Subquery(running)).order_by("-updated_at", "-id")
+    rows: list[Conversation] = list(newest_first[: PAGE_SIZE + 1])
+    shown = list(filter(listing.readable, rows))
+    if len(shown) <= PAGE_SIZE < len(rows):
+        rows = list(newest_first[:MOST_SCANNED])
+        shown = list(islice(filter(listing.readable, rows), PAGE_SIZE + 1))
+    if len(shown) <= PAGE_SIZE and len(rows) < MOST_SCANNED:
+        return Page(shown, None)
+    last = shown[PAGE_SIZE - 1] if len(shown) > PAGE_SIZE else rows[-1]
+    return Page(shown[:PAGE_SIZE], f"{(last.updated_at - EPOCH) // MICROSECOND}_{last.id}")
 
 
 def _words(text: str, most: int = 0) -> list[str]:
@@ -75,22 +82,25 @@ def _position(before: str) -> tuple[datetime, UUID]:
         raise BadRequest("before must be the `next` of an earlier page.") from None
 
 
-def rename(owner_id: access.OwnerId, conversation_id: UUID, title: str) -> Conversation:
+def rename(conversation: Conversation, title: str) -> Conversation:
     title = " ".join(_words(title))
     if not 0 < len(title) <= TITLE_LIMIT:
         raise BadRequest(f"title must have 1 to {TITLE_LIMIT} characters.")
+    conversation.title, conversation.updated_at = title, timezone.now()
+    present = Conversation.objects.filter(id=conversation.id, hidden=False)
     with db.transaction():
-        conversation = access.conversation(owner_id, conversation_id, lock=True)
-        conversation.title, conversation.updated_at = title, timezone.now()
-        conversation.save(update_fields=["title", "updated_at"])
+        if not present.update(title=title, updated_at=conversation.updated_at):
+            raise NotFound("conversation")
     return conversation
 
 
-def hide(owner_id: access.OwnerId, conversation_id: UUID) -> None:
-    """Hide the conversation and cancel its session. A worker purges it once that has ended."""
+def hide(conversation_id: UUID, by: str = "") -> None:
+    """Hide the conversation and cancel its sessions. A worker purges it once they have ended."""
     with db.transaction():
-        conversation = access.conversation(owner_id, conversation_id, lock=True)
-        conversation.hidden, conversation.client_key, conversation.updated_at = True, "", timezone.now()
-        conversation.save(update_fields=["hidden", "client_key", "updated_at"])
-        for session_id in conversation.sessions.filter(LIVE).values_list("id", flat=True):
-            decisions.cancel(session_id)
+        Conversation.objects.filter(id=conversation_id).update(
+            hidden=True, client_key="", updated_at=timezone.now()
+        )
+        for session_id in Session.objects.filter(LIVE, conversation=conversation_id).values_list(
+            "id", flat=True
+        ):
+            decisions.cancel(session_id, by)

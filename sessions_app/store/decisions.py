@@ -1,63 +1,148 @@
-"""Cancels and approvals. They are rows first, so that whichever worker has the session finds them."""
+"""Stop, approvals and the answers to questions.
 
-from collections.abc import Collection
+Each is a row first, so that whichever worker has the session finds it, also after a crash.
+"""
+
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
 from uuid import UUID
 
-from ..errors import NotFound, Refusal
-from ..models import Decision, Event, Session
-from ..protocol.events import ToolApproval, decode_event
-from ..protocol.phases import LIVE_PHASES, Phase, Trigger, advance
-from ..protocol.text import clean
-from . import db
+import msgspec
+from django.db.models import Q
+
+from ..errors import BadRequest, Forbidden, NotFound, Refusal, TooLarge
+from ..models import LIVE, Conversation, Decision, Event, Session
+from ..protocol.events import InputRequest, ToolApproval, decode_event
+from ..protocol.phases import Phase, Trigger, advance
+from ..protocol.text import clean, clean_json
+from . import access, db
+from .access import Caller
+
+REASON_LIMIT = 2000
+VALUE_BYTES = 2**16
+DECIDABLE = (Phase.STREAMING, Phase.WAITING)
 
 
-def _lock(session_id: UUID) -> Phase:
+class OpenApproval(NamedTuple):
+    session: Session  # with its conversation
+    call: ToolApproval
+
+
+def _lock(session_id: UUID) -> tuple[Phase, bool]:
+    """The session's phase, and whether a worker holds it."""
     sessions = Session.objects.filter(id=session_id).select_for_update(no_key=True)
-    phase = sessions.values_list("phase", flat=True).first()
-    if phase is None:
+    if not (row := sessions.values_list("phase", "worker_id").first()):
         raise NotFound
-    return Phase(phase)
+    return Phase(row[0]), bool(row[1])
 
 
-def cancel(session_id: UUID) -> Phase:
+def cancel(session_id: UUID, by: str = "") -> Phase:
+    """The one route of Stop: mark the row. Its worker, or one that claims it for this, writes the ending."""
     with db.transaction():
-        phase = _lock(session_id)
-        if phase in LIVE_PHASES:
-            phase = advance(phase, Trigger.STOP)
-            Session.objects.filter(id=session_id).update(phase=phase, pending=True)
-    return phase
-
-
-def cancelling(session_id: UUID) -> bool:
-    return Session.objects.filter(id=session_id, phase=Phase.CANCELLING).exists()
-
-
-def decide(session_id: UUID, call_id: str, approved: bool, reason: str = "") -> None:
-    call_id = clean(call_id)
-    with db.transaction():
-        phase = _lock(session_id)
-        if earlier := Decision.objects.filter(session=session_id, call_id=call_id).first():
-            if earlier.approved != approved:
-                verdict = "approved" if earlier.approved else "denied"
-                raise Refusal(409, "already_decided", f"This call was already {verdict}.")
-            return
-        if not _asked(session_id, call_id):
-            raise NotFound("tool call to approve")
-        if phase not in (Phase.STREAMING, Phase.WAITING):
-            raise Refusal(409, "ended", "The answer ended before this call was decided.")
-        Decision.objects.create(
-            session_id=session_id, call_id=call_id, approved=approved, reason=clean(reason)
+        phase, held = _lock(session_id)
+        if phase not in (Phase.QUEUED, *DECIDABLE):
+            return phase
+        stopping = advance(phase, Trigger.STOP)
+        Session.objects.filter(id=session_id).update(
+            phase=stopping, free=not held, stopped_by=by, taken_back=phase is Phase.QUEUED
         )
-        Session.objects.filter(id=session_id).update(pending=True)
+    return stopping
 
 
-def _asked(session_id: UUID, call_id: str) -> bool:
-    stored = Event.objects.filter(session=session_id, type="tool_approval").values_list("data", flat=True)
-    return any(
-        isinstance(event, ToolApproval) and event.tool_call_id == call_id
-        for event in map(decode_event, stored)
+def verdict(caller: Caller, session_id: UUID, call_id: str, approved: bool, reason: str = "") -> Decision:
+    """A decision on a tool call that the caller may make, for `record`."""
+    if not isinstance(approved, bool):  # the string "false" must not approve
+        raise BadRequest("approved must be True or False.")
+    if len(reason) > REASON_LIMIT:
+        raise BadRequest(f"A reason may have at most {REASON_LIMIT:,} characters.")
+    conversation = access.conversation_of(session_id)
+    asked = (event for event in _events(session_id, "tool_approval") if isinstance(event, ToolApproval))
+    call = next((event for event in asked if event.tool_call_id == call_id), None)
+    if not (conversation and call and access.may_decide(caller, conversation, call.approver)):
+        access.require(caller, "read", conversation, "session")
+        if not call:
+            raise NotFound("tool call to approve")
+        needed = f"the permission {call.approver}" if call.approver else "the right to write here"
+        raise Forbidden(f"Deciding on this call takes {needed}.", "not_approver")
+    return Decision(
+        session_id=session_id,
+        call_id=call_id,
+        approved=approved,
+        reason=clean(reason),
+        decided_by=caller.name,
     )
 
 
-def decided(session_id: UUID, call_ids: Collection[str]) -> list[Decision]:
-    return list(Decision.objects.filter(session=session_id, call_id__in=call_ids).order_by("decided_at"))
+def reply(caller: Caller, session_id: UUID, request_id: str, value: Any) -> Decision:
+    """An answer that fits its question and that the caller may give, for `record`."""
+    access.require_session(caller, session_id, "write")
+    asked = (event for event in _events(session_id, "input_request") if isinstance(event, InputRequest))
+    if not (question := next((event for event in asked if event.request_id == request_id), None)):
+        raise NotFound("question")
+    try:
+        text = msgspec.json.encode(clean_json(value), order="sorted")
+    except (TypeError, ValueError, RecursionError) as error:
+        raise BadRequest(f"The value must be JSON: {error}", "bad_value") from None
+    if len(text) > VALUE_BYTES:
+        raise TooLarge(VALUE_BYTES)
+    _check_fit(msgspec.json.decode(text), question.schema)
+    return Decision(
+        session_id=session_id, call_id=request_id, approved=True, value=text.decode(), decided_by=caller.name
+    )
+
+
+def _check_fit(value: Any, schema: dict[str, Any]) -> None:
+    import jsonschema  # slow to import, and many sites ask no questions
+    from referencing import Registry
+
+    kind = jsonschema.Draft202012Validator
+    # With an empty registry, a `$ref` is never fetched.
+    validator = kind(schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER)
+    if fault := jsonschema.exceptions.best_match(validator.iter_errors(value)):
+        where = ".".join(map(str, fault.absolute_path)) or "The value"
+        raise BadRequest(f"{where} does not fit the question: {fault.message[-300:]}", "bad_value")
+
+
+def record(decision: Decision) -> None:
+    """Store a decision once. The same one again is harmless."""
+    with db.transaction():
+        phase, held = _lock(decision.session_id)
+        if earlier := Decision.objects.filter(session=decision.session_id, call_id=decision.call_id).first():
+            if (earlier.approved, earlier.value) != (decision.approved, decision.value):
+                outcome = "answered" if earlier.value else "approved" if earlier.approved else "denied"
+                raise Refusal(409, "already_decided", f"This was already {outcome}.")
+            return
+        if phase not in DECIDABLE:
+            raise Refusal(409, "ended", "The answer ended before this was decided.")
+        decision.save(force_insert=True)
+        Session.objects.filter(id=decision.session_id).update(decided=held, free=not held)
+
+
+def decided(session_id: UUID, ids: Collection[str]) -> list[Decision]:
+    return list(Decision.objects.filter(session=session_id, call_id__in=ids).order_by("decided_at"))
+
+
+def open_approvals(caller: Caller) -> Iterator[OpenApproval]:
+    """The calls that wait for the caller, oldest first: their own, and those that need their permission."""
+    reachable = Q(conversation__owner=caller.owner_id) | Q(conversation__scope="")
+    live = Session.objects.filter(LIVE, phase__in=DECIDABLE).filter(
+        reachable if caller.scope is None else Q(conversation__scope=caller.scope)
+    )
+    done = set(Decision.objects.filter(session__in=live).values_list("session_id", "call_id"))
+    asked = Event.objects.filter(session__in=live, type="tool_approval").select_related(
+        "session__conversation"
+    )
+    wide = [f"session__{column}" for column in ("prompt", "text", "answer", "notes", "request")]
+    for row in asked.defer(*wide).order_by("at", "number"):
+        session, call = row.session, decode_event(row.data)
+        assert isinstance(call, ToolApproval)
+        conversation: Conversation = session.conversation
+        theirs = call.approver or (caller.user and session.owner_id == caller.owner_id)
+        undecided = (session.id, call.tool_call_id) not in done
+        if theirs and undecided and access.may_decide(caller, conversation, call.approver):
+            yield OpenApproval(session, call)
+
+
+def _events(session_id: UUID, event_type: str) -> Iterator[object]:
+    stored = Event.objects.filter(session=session_id, type=event_type).values_list("data", flat=True)
+    return map(decode_event, stored)

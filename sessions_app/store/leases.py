@@ -6,7 +6,6 @@ a silent worker are freed only by deleting it, so one check a commit fences them
 
 from collections.abc import Collection
 from datetime import timedelta
-from typing import NamedTuple
 from uuid import UUID
 
 from django.db.models import F, Q, QuerySet, Subquery
@@ -14,9 +13,7 @@ from django.db.models.functions import Now
 
 from ..conf import config
 from ..models import Session, Worker
-from ..protocol.phases import Phase, Trigger, advance
-from . import db, log, sql
-from .progress import Progress
+from . import db, sql
 
 _OWN_ROW = f"SELECT 1 FROM {sql.table(Worker)} WHERE id = %s"
 
@@ -27,18 +24,6 @@ class LeaseLost(Exception):
 
 class Fenced(LeaseLost):
     """Nor is any other of its sessions."""
-
-
-class Claim(NamedTuple):
-    session: Session
-    progress: Progress
-    interrupted: bool  # an earlier producer left it in the middle of its work
-
-
-class Pending(NamedTuple):
-    id: UUID
-    phase: str
-    worker_id: UUID | None
 
 
 def register(worker_id: UUID, name: str) -> None:
@@ -93,52 +78,11 @@ def _end(locked: QuerySet[Worker], crashed: bool) -> int:
     return freed
 
 
-def held(worker_id: UUID) -> list[UUID]:
-    return list(Session.objects.filter(worker=worker_id).values_list("id", flat=True))
-
-
-def drop(worker_id: UUID, session_ids: Collection[UUID]) -> None:
-    """Free sessions that the worker holds without a producer."""
-    _free(Q(worker=worker_id, id__in=session_ids), crashed=True)
-
-
 def _free(sessions: Q, crashed: bool) -> int:
     return Session.objects.filter(sessions).update(
-        worker=None, pending=True, crashes=F("crashes") + int(crashed)
+        worker=None, free=True, crashes=F("crashes") + int(crashed)
     )
-
-
-def pending(worker_id: UUID) -> list[Pending]:
-    rows = Session.objects.filter(pending=True).order_by("created_at").values_list("id", "phase", "worker_id")
-    return [Pending(*row) for row in rows if row[2] in (None, worker_id)]
 
 
 def others_accept_work(worker_id: UUID) -> bool:
     return Worker.objects.filter(draining=False).exclude(id=worker_id).exists()
-
-
-def claim(worker_id: UUID, session_ids: Collection[UUID]) -> list[Session]:
-    """Take those of the sessions that are still free. Each comes back with its phase from before."""
-    with db.transaction():
-        fence(worker_id)
-        free = Session.objects.filter(id__in=session_ids, pending=True, worker=None)
-        sessions = list(free.select_for_update(skip_locked=True))
-        for phase in {session.phase for session in sessions}:
-            Session.objects.filter(id__in=[each.id for each in sessions if each.phase == phase]).update(
-                worker=worker_id,
-                epoch=F("epoch") + 1,
-                pending=False,
-                phase=advance(Phase(phase), Trigger.WORK),
-            )
-    return sessions
-
-
-def resume(session: Session, worker_id: UUID) -> Claim:
-    """Read back the log of a session that `claim` returned."""
-    progress = Progress(log.entries(session.id))  # first: after an outage here, this is called again
-    # A worker that froze since its claim has read its successor's events, and would run its calls.
-    if not Session.objects.filter(id=session.id, worker=worker_id, epoch=session.epoch + 1).exists():
-        raise LeaseLost
-    interrupted = session.phase == Phase.STREAMING and session.epoch > 0
-    session.worker_id, session.epoch = worker_id, session.epoch + 1
-    return Claim(session, progress, interrupted)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from django.db.models import F, Sum
+from django.db.models import F, Q, Sum
 from django.utils import timezone
 
 from ..conf import config
@@ -14,6 +14,7 @@ from ..models import LIVE, OpenStream, Session, UsageRecord
 from ..protocol.phases import Phase
 from . import db, sql
 from .access import OwnerId
+from .intake import NewSession
 
 RETRY_SECONDS = 2  # where nobody can say when there will be room
 
@@ -27,27 +28,37 @@ def _reached(owner_id: OwnerId, code: str, message: str, wait: int = RETRY_SECON
     return Refusal(429, code, message + shared, retry_after=wait)
 
 
-def check_start(owner_id: OwnerId) -> None:
-    """Call this under the caller's lock, in the transaction that stores the session."""
-    limits, now = config(), timezone.now()
-    if limits.max_active_per_user or limits.max_starts_per_minute:
-        _check_sessions(owner_id, now)
+def check_start(new: NewSession, replaced: Collection[UUID]) -> None:
+    """Call this under the caller's lock, in the transaction that stores the session and stops `replaced`."""
+    limits, now, owner_id = config(), timezone.now(), new.ask.caller.owner_id
+    if owner_id is None and not new.guest:  # the site's own work
+        return
+    if not new.ask.background and (limits.max_active_per_user or limits.max_starts_per_minute):
+        _check_sessions(owner_id, now, replaced)
     budgets = [limits.max_tokens_per_day, limits.max_guest_tokens_per_day if owner_id is None else 0]
     if budget := min(filter(None, budgets), default=0):
         _check_tokens(owner_id, budget, now)
 
 
-def _check_sessions(owner_id: OwnerId, now: datetime) -> None:
-    live = list(Session.objects.filter(LIVE, owner=owner_id).values_list("id", "phase", "created_at"))
+def _of(owner_id: OwnerId) -> Q:
+    return Q(owner=owner_id, guest=owner_id is None)
+
+
+def _check_sessions(owner_id: OwnerId, now: datetime, replaced: Collection[UUID]) -> None:
+    own = Session.objects.filter(LIVE, _of(owner_id), background=False)
+    live = list(own.values_list("id", "phase", "created_at"))
     most_active, most_starts = config().max_active_per_user, config().max_starts_per_minute
-    if most_active and sum(phase != Phase.WAITING for _, phase, _ in live) >= most_active:
+    if (
+        most_active
+        and sum(phase != Phase.WAITING and key not in replaced for key, phase, _ in live) >= most_active
+    ):
         message = f"You have too many answers running (the limit is {most_active}). Wait for one, or stop it."
         raise _reached(owner_id, "too_many_active", message)
     if not most_starts:
         return
     since = now - timedelta(minutes=1)
     # Usage records, because deleting a conversation must not reset the count.
-    ended = UsageRecord.objects.filter(owner=owner_id, started_at__gt=since)
+    ended = UsageRecord.objects.filter(_of(owner_id), started_at__gt=since, background=False)
     starts = {session_id: at for session_id, _, at in live if at > since}
     starts.update(ended.values_list("session_id", "started_at"))
     if len(starts) >= most_starts:
@@ -58,8 +69,8 @@ def _check_sessions(owner_id: OwnerId, now: datetime) -> None:
 
 def _check_tokens(owner_id: OwnerId, budget: int, now: datetime) -> None:
     midnight = now.replace(hour=0, minute=0, second=0, microsecond=0)
-    today = UsageRecord.objects.filter(owner=owner_id, started_at__gte=midnight)
-    unended = Session.objects.filter(LIVE, owner=owner_id, created_at__gte=midnight)
+    today = UsageRecord.objects.filter(_of(owner_id), started_at__gte=midnight)
+    unended = Session.objects.filter(LIVE, _of(owner_id), created_at__gte=midnight)
     used = today.aggregate(used=Sum(F("input_tokens") + F("output_tokens"), default=0))["used"]
     if used + unended.aggregate(used=Sum("tokens", default=0))["used"] >= budget:
         wait = math.ceil((midnight + timedelta(days=1) - now).total_seconds())

@@ -8,6 +8,7 @@ from uuid import UUID
 import msgspec
 
 from ..models import Event, Session
+from ..protocol.answer import decode_answer
 from ..protocol.events import TERMINAL_TYPES, Note, Record
 from ..protocol.fold import Answer, Fold
 from ..protocol.phases import LIVE_PHASES, Phase
@@ -79,12 +80,15 @@ def entries(session_id: UUID, after: int = 0) -> Iterator[Entry]:
 def answer_of(session: Session) -> Answer:
     """The saved fold of an ended session, or the fold of a live one's log as it is now."""
     if session.answer:
-        return msgspec.json.decode(session.answer, type=Answer)
+        return decode_answer(session.answer)
     fold = Fold()
     for entry in entries(session.id):
-        fold.apply(entry.record.id, entry.record.event)
-    if session.phase == Phase.CANCELLING and fold.phase in LIVE_PHASES:
-        fold.answer.phase = Phase.CANCELLING
+        fold.salvage(entry.record)
+    # The log does not tell of these two phases: only the row does.
+    if (session.phase == Phase.CANCELLING and fold.phase in LIVE_PHASES) or (
+        session.phase == Phase.QUEUED and fold.last_id == 1
+    ):
+        fold.answer.phase = Phase(session.phase)
     return fold.answer
 
 
@@ -96,6 +100,7 @@ def snapshot(session: Session) -> dict[str, Any]:
         "parentId": session.parent_id and str(session.parent_id),
         "prompt": session.prompt,
         "model": session.model,
+        "assistant": session.assistant or None,
         "createdAt": session.created_at.isoformat(),
         "text": answer.text,
         **msgspec.to_builtins(answer),

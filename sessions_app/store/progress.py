@@ -1,11 +1,14 @@
 """All that a producer knows of its session, derived from the log alone."""
 
 from collections.abc import Iterable
+from typing import Self
+from uuid import UUID
 
 from ..protocol.events import Delta, Event, Note, Recovered, ToolEvent, Usage
 from ..protocol.fold import Fold
 from ..protocol.phases import Phase
 from ..protocol.text import byte_length
+from . import log
 from .log import Entry
 
 
@@ -19,6 +22,10 @@ class Progress:
         self.first_token_ms: int | None = None
         for entry in entries:
             self.apply(entry, entry.record.event)
+
+    @classmethod
+    def read(cls, session_id: UUID) -> Self:
+        return cls(log.entries(session_id))
 
     def apply(self, entry: Entry, event: Event) -> None:
         record, at, note = entry

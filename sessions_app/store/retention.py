@@ -15,7 +15,7 @@ from django.db.models import Count, Exists, OuterRef, QuerySet, Sum
 from django.utils import timezone
 
 from ..conf import config
-from ..models import LIVE, Conversation, Decision, Event, Session, UsageRecord
+from ..models import LIVE, UNFINISHED, Conversation, Decision, Event, JournalRecord, Session, UsageRecord
 from ..protocol.phases import Phase
 from . import db, decisions, limits, tallies
 
@@ -40,7 +40,9 @@ def _cutoff(days: float | None) -> datetime | None:
 
 
 def _at_rest() -> QuerySet[Conversation]:
-    return Conversation.objects.filter(~Exists(Session.objects.filter(LIVE, conversation=OuterRef("id"))))
+    return Conversation.objects.filter(
+        ~Exists(Session.objects.filter(UNFINISHED, conversation=OuterRef("id")))
+    )
 
 
 def _expired_conversations() -> QuerySet[Conversation]:
@@ -53,7 +55,9 @@ def _expired_conversations() -> QuerySet[Conversation]:
 
 def _expired_logs() -> QuerySet[Session]:
     cutoff = _cutoff(config().keep_events_days)
-    return Session.objects.filter(pruned=False, ended_at__lt=cutoff) if cutoff else Session.objects.none()
+    if not cutoff:
+        return Session.objects.none()
+    return Session.objects.filter(pruned=False, ended_at__lt=cutoff).exclude(UNFINISHED)
 
 
 def due() -> Removed:
@@ -77,6 +81,7 @@ def prune() -> Iterator[Removed]:
         with db.transaction(LOCK):
             logs = Session.objects.filter(id__in=batch, pruned=False).update(pruned=True)
             events, _ = Event.objects.filter(session__in=batch).delete()
+            JournalRecord.objects.filter(session__in=batch).delete()
         yield Removed(0, logs, events)
 
 
@@ -130,6 +135,7 @@ def _one_batch(sessions: QuerySet[Session]) -> list[UUID]:
 def _delete_sessions(sessions: QuerySet[Session]) -> int:
     """Return how many events went with them."""
     events, _ = Event.objects.filter(session__in=sessions).delete()
+    JournalRecord.objects.filter(session__in=sessions).delete()
     Decision.objects.filter(session__in=sessions).delete()
     _delete_rows(sessions)
     return events
@@ -148,7 +154,8 @@ def _lock(rows: QuerySet[Any]) -> Iterable[object]:
 def forget_user(instance: Any, **_: object) -> None:
     """Receives a user's `pre_delete`, and deletes what they own in the same transaction."""
     owner = instance.pk
-    conversations, sessions = Conversation.objects.filter(owner=owner), Session.objects.filter(owner=owner)
+    conversations = Conversation.objects.filter(owner=owner)
+    sessions = Session.objects.filter(conversation__in=conversations)
     with db.transaction(LOCK), db.transaction(limits.lock_name(owner, "starts")):
         # The bulk goes before any row that a live answer's commit would wait for is locked.
         Event.objects.filter(session__in=sessions).delete()
@@ -157,6 +164,11 @@ def forget_user(instance: Any, **_: object) -> None:
         _lock(sessions.filter(LIVE))
         _delete_sessions(sessions)
         _delete_rows(conversations)
+        # What they sent in a colleague's conversation is part of that conversation, and stays.
+        sent = Session.objects.filter(owner=owner)
+        for session_id in sent.filter(LIVE).values_list("id", flat=True):
+            decisions.cancel(session_id)
+        sent.update(owner=None)
         used = UsageRecord.objects.filter(owner=owner)
         while tallies.add(used):
             pass

@@ -8,8 +8,9 @@ from django.utils.html import format_html
 
 from ..errors import Refusal
 from ..store import access
+from ..web.callers import visitor
 from ..web.pages import context as pages
-from ..web.pages.access import conversation_of, visitor
+from ..web.pages.access import conversation_of
 
 register = template.Library()
 
@@ -29,7 +30,7 @@ def unbroken_answer(context: template.Context, session_id: object) -> str:
     request = _request(context)
     try:
         caller = visitor(request)
-        session = access.session(caller.owner_id, access.parse_id(session_id))
+        session = access.session(caller, access.parse_id(session_id))
         shown = {"snapshot": pages.shell_snapshot(session), **pages.script_settings(request, caller)}
     except Refusal as refusal:
         shown = {"refusal": refusal}

@@ -1,30 +1,31 @@
 """Who is calling: a token's user, a signed-in user or a guest."""
 
+import copy
 import secrets
-from typing import Any, NamedTuple
+from importlib import import_module
+from typing import Any
 from uuid import UUID
 
+from django.conf import settings
+from django.contrib.auth.models import AnonymousUser
 from django.http import HttpRequest, HttpResponse
 from django.middleware.csrf import CsrfViewMiddleware
+from django.utils.module_loading import import_string
 
 from ..conf import config
-from ..errors import Refusal
-from ..store import db, tokens
-from ..store.access import OwnerId
+from ..errors import BadRequest, Refusal
+from ..models import NAME_LENGTH
+from ..protocol.text import clean
+from ..store import tokens
+from ..store.access import Caller
+from ..store.intake import refusing
 
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+AMBIENT_SCHEMES = ("", "basic", "digest", "negotiate", "ntlm")  # none, or one that a browser adds by itself
 GUEST_LIST = "unbroken_conversations"
 GUEST_LIST_LENGTH = 200
 GUEST_SECRET = "unbroken_guest_secret"
 GUEST_KEY_LENGTH = 32  # a key this long is taken to be random, and so a secret by itself
-
-
-class Caller(NamedTuple):
-    user: Any  # None for a guest
-
-    @property
-    def owner_id(self) -> OwnerId:
-        return self.user and self.user.pk
 
 
 class _Csrf(CsrfViewMiddleware):
@@ -47,31 +48,80 @@ def listed_origin(request: HttpRequest) -> str | None:
     return origin if origin in config().cors_origins else None
 
 
-async def identify(request: HttpRequest) -> Caller:
-    if (secret := bearer_token(request)) is not None:
-        if user := await db.read(tokens.user_of, secret):
-            return Caller(user)
-        raise Refusal(401, "bad_token", "This token is unknown or revoked, or its user is inactive.")
-    if user := await db.read(_signed_in_user, request):
-        return Caller(user)
-    if not config().guests:
-        raise Refusal(
-            401, "unauthenticated", "Sign in, or send an API token as 'Authorization: Bearer TOKEN'."
-        )
-    own = f"{request.scheme}://{request.get_host()}"
-    foreign = request.META.get("HTTP_ORIGIN", own) != own
-    if foreign and request.method not in SAFE_METHODS and not listed_origin(request):
+def identify(request: HttpRequest) -> Caller:
+    """The caller of one of our endpoints. This runs the host's hooks, so call it on the request's thread."""
+    if user := _hosts_user(request):
+        if request.method not in SAFE_METHODS and _sent_by_the_browser_itself(request, user):
+            _check_csrf(request)
+    elif (secret := bearer_token(request)) is not None:
+        if not (user := tokens.user_of(secret)):
+            raise Refusal(401, "bad_token", "This token is unknown or revoked, or its user is inactive.")
+    elif user := _active(request.user):
+        _check_csrf(request)
+    elif config().guests and request.method not in SAFE_METHODS and _from_unlisted_origin(request):
         raise Refusal(403, "origin", "This page's origin is not in the site's CORS_ORIGINS.")
-    return Caller(None)
+    return _caller(request, user)
 
 
-def _signed_in_user(request: HttpRequest) -> Any:
-    user = request.user
-    if not (user.is_authenticated and user.is_active):
+def visitor(request: HttpRequest) -> Caller:
+    """The caller of a page or of one of the host's own views, which does its own CSRF check."""
+    return _caller(request, _hosts_user(request) or _active(request.user))
+
+
+def _caller(request: Any, user: Any) -> Caller:
+    if user:
+        request.user = user  # for `SCOPE` and the assistant's hooks
+    elif not config().guests:
+        message = "Sign in, or send an API token as 'Authorization: Bearer TOKEN'."
+        raise Refusal(401, "unauthenticated", message)
+    with refusing():
+        scope = import_string(config().scope)(request) if config().scope else None
+    scope = "" if scope is None else str(scope)
+    if len(scope) > NAME_LENGTH or scope != clean(scope):  # cut short, two tenants could become one
+        raise BadRequest(f"A scope must be text of at most {NAME_LENGTH} characters.", "bad_scope")
+    return Caller(user, scope, remembered=() if user else guest_conversations(request))
+
+
+def _hosts_user(request: HttpRequest) -> Any:
+    if not config().authenticate:
         return None
+    with refusing():
+        user = import_string(config().authenticate)(request)
+    if user and user.is_authenticated and not user.is_active:
+        raise Refusal(401, "unauthenticated", "This user is inactive.")
+    return user and _active(user)
+
+
+def _active(user: Any) -> Any:
+    return user if user.is_authenticated and user.is_active else None
+
+
+def _sent_by_the_browser_itself(request: HttpRequest, user: Any) -> bool:
+    """Whether `AUTHENTICATE` may have read a credential that another site's page can make a browser send."""
+    scheme = request.META.get("HTTP_AUTHORIZATION", "").strip().partition(" ")[0].lower()
+    if scheme in AMBIENT_SCHEMES and _from_unlisted_origin(request):
+        return True
+    if not request.COOKIES:
+        return False
+    bare: Any = copy.copy(request)
+    vars(bare).pop("headers", None)  # a cached view of META
+    bare.META = {name: value for name, value in request.META.items() if name != "HTTP_COOKIE"}
+    bare.COOKIES, bare.user = {}, AnonymousUser()
+    bare.session = import_module(settings.SESSION_ENGINE).SessionStore()
+    try:
+        return bool(_hosts_user(bare) != user)
+    except Exception:  # it cannot do without the cookies
+        return True
+
+
+def _from_unlisted_origin(request: HttpRequest) -> bool:
+    own = f"{request.scheme}://{request.get_host()}"
+    return request.META.get("HTTP_ORIGIN", own) != own and not listed_origin(request)
+
+
+def _check_csrf(request: HttpRequest) -> None:
     _csrf.process_request(request)
-    _csrf.process_view(request, _signed_in_user, (), {})
-    return user
+    _csrf.process_view(request, lambda: HttpResponse(), (), {})
 
 
 def guest_secret(request: HttpRequest) -> str:

@@ -4,25 +4,20 @@ from typing import Any
 from uuid import UUID
 
 import msgspec
-from django.db.models import QuerySet
+from asgiref.sync import sync_to_async
 from django.http import HttpRequest, HttpResponse
 from django.urls import path
 
 from ..models import Conversation
 from ..runtime import worker
 from ..store import access, conversations, db, log
+from ..store.access import Caller
 from .bodies import json_body
-from .callers import Caller, guest_conversations
 from .endpoint import endpoint, json_reply
 
 
 class _Rename(msgspec.Struct):
     title: str
-
-
-def listed_for(request: HttpRequest, caller: Caller) -> QuerySet[Conversation]:
-    own = access.conversations(caller.owner_id)
-    return own if caller.user else own.filter(id__in=guest_conversations(request))
 
 
 def summary(conversation: Conversation) -> dict[str, Any]:
@@ -35,14 +30,14 @@ def summary(conversation: Conversation) -> dict[str, Any]:
 
 
 def whole(caller: Caller, conversation_id: UUID) -> dict[str, Any]:
-    conversation = access.conversation(caller.owner_id, conversation_id)
+    conversation = access.conversation(caller, conversation_id)
     sessions = conversation.sessions.defer("text", "notes").order_by("number")
     return {**summary(conversation), "sessions": [log.snapshot(session) for session in sessions]}
 
 
 async def list_page(request: HttpRequest, caller: Caller) -> HttpResponse:
     query, before = request.GET.get("q", ""), request.GET.get("before", "")
-    page = await db.read_long(lambda: conversations.page(listed_for(request, caller), query, before))
+    page = await db.read_long(lambda: conversations.page(access.listed(caller), query, before))
     return json_reply({"conversations": [summary(each) for each in page.conversations], "next": page.next})
 
 
@@ -50,18 +45,22 @@ async def read(request: HttpRequest, caller: Caller, conversation_id: str) -> Ht
     return json_reply(await db.read_long(whole, caller, access.parse_id(conversation_id, "conversation")))
 
 
+def _writable(caller: Caller, conversation_id: str) -> Conversation:
+    return access.conversation(caller, access.parse_id(conversation_id, "conversation"), "write")
+
+
 async def rename(request: HttpRequest, caller: Caller, conversation_id: str) -> HttpResponse:
-    parsed = access.parse_id(conversation_id, "conversation")
-    renamed = await db.write(conversations.rename, caller.owner_id, parsed, json_body(request, _Rename).title)
-    worker.current().hints.tell("owner", caller.owner_id)
+    conversation = await sync_to_async(_writable)(caller, conversation_id)
+    renamed = await db.write(conversations.rename, conversation, json_body(request, _Rename).title)
+    worker.current().hints.tell("owner", conversation.owner_id)
     return json_reply(summary(renamed))
 
 
 async def delete(request: HttpRequest, caller: Caller, conversation_id: str) -> HttpResponse:
-    parsed = access.parse_id(conversation_id, "conversation")
-    await db.write(conversations.hide, caller.owner_id, parsed)
+    conversation = await sync_to_async(_writable)(caller, conversation_id)
+    await db.write(conversations.hide, parsed := conversation.id, caller.name)
     hints = worker.current().hints
-    hints.tell("owner", caller.owner_id)
+    hints.tell("owner", conversation.owner_id)
     hints.tell("pending", parsed)
     hints.tell("deleted", parsed)
     return HttpResponse(status=204)

@@ -19,7 +19,8 @@ from ..errors import BadRequest, Refusal, Unavailable
 from ..protocol.text import clean
 from ..runtime import worker
 from ..store import outages
-from .callers import Caller, identify, listed_origin
+from ..store.access import Caller
+from .callers import identify, listed_origin
 from .event_stream import EventStream
 
 # The key in an ASGI scope of an AsyncExitStack that unwinds when the request ends, however it ends.
@@ -43,7 +44,9 @@ def endpoint(wording: Wording = json_refusal, /, **by_method: View) -> View:
     """One view from a handler for each method, called as `handler(request, caller, **path_arguments)`."""
 
     async def identified(request: HttpRequest, **path_arguments: str) -> HttpResponseBase:
-        return await by_method[str(request.method)](request, await identify(request), **path_arguments)
+        return await by_method[str(request.method)](
+            request, await sync_to_async(identify)(request), **path_arguments
+        )
 
     return public_endpoint(wording, **dict.fromkeys(by_method, identified))
 

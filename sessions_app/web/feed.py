@@ -26,8 +26,8 @@ from ..runtime import worker
 from ..runtime.tasks import forever, spawn
 from ..runtime.timing import nap
 from ..store import db
-from ..store.access import OwnerId
-from .callers import Caller, guest_conversations
+from ..store.access import Caller, OwnerId
+from .callers import guest_conversations
 from .endpoint import count_stream, endpoint, stream_reply
 
 POLL_SECONDS = 1

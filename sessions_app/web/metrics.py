@@ -16,7 +16,7 @@ from ..errors import Refusal
 from ..models import LIVE, OpenStream, Session, Worker
 from ..protocol.phases import LIVE_PHASES, Phase
 from ..store import db, leases, tallies
-from .callers import Caller
+from ..store.access import Caller
 from .endpoint import endpoint
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -49,7 +49,7 @@ class _Database(Collector):
 
 def _gauges() -> Iterator[Metric]:
     live = Session.objects.filter(LIVE).aggregate(
-        unclaimed=Count("id", filter=Q(pending=True, worker=None)),
+        unclaimed=Count("id", filter=Q(free=True)),
         **{str(phase): Count("id", filter=Q(phase=phase)) for phase in LIVE_PHASES},
     )
     unclaimed = live.pop("unclaimed")

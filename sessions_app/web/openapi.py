@@ -9,11 +9,11 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import path
 
 from ..conf import config
-from ..protocol.events import Event
+from ..protocol.events import Known
 from ..protocol.fold import Answer
 from ..store.conversations import QUERY_LIMIT, TITLE_LIMIT
+from ..store.decisions import REASON_LIMIT
 from .endpoint import json_reply, public_endpoint
-from .sessions import REASON_LIMIT
 
 Json = dict[str, Any]
 
@@ -175,7 +175,7 @@ def _conversation_paths() -> Json:
 @cache
 def _schemas() -> Json:
     (event, _), schemas = msgspec.json.schema_components(
-        [Event, Answer], ref_template="#/components/schemas/{name}"
+        [Known, Answer], ref_template="#/components/schemas/{name}"
     )
     answer = schemas.pop("Answer")["properties"]
     session = _object(

@@ -10,71 +10,113 @@ export const EMPTY_ANSWER = Object.freeze({
   error: null,
   recoveries: 0,
   omittedTurns: 0,
+  summary: null,
+  resumptions: 0,
+  answeredBy: null,
+  output: null,
+  data: [],
+  stoppedBy: null,
+  takenBack: false,
 });
 
 export const hasEnded = ({ phase }) => ["completed", "cancelled", "failed"].includes(phase);
 
-const unsettled = (answer, part) => Number(part.firstEventId) > Number(answer.settledEventId);
+const saidAfter = (part, eventId) =>
+  ["text", "reasoning"].includes(part.type) && Number(part.firstEventId) > Number(eventId);
+
+// The server leaves out a field that is empty or false.
+const given = (fields) => Object.fromEntries(Object.entries(fields).filter(([, value]) => value));
 
 function grow(answer, type, { id, delta }) {
   const last = answer.parts.at(-1);
-  return last?.type === type && unsettled(answer, last)
+  return last?.type === type && saidAfter(last, answer.settledEventId)
     ? answer.parts.with(-1, { ...last, text: last.text + delta })
     : [...answer.parts, { type, firstEventId: id, text: delta }];
 }
 
-function changeCall({ parts }, { id, toolCallId, name, input }, change) {
-  const index = parts.findIndex((part) => part.toolCallId === toolCallId);
-  return index < 0
-    ? [...parts, { type: "tool", firstEventId: id, toolCallId, name, input, output: null, ...change }]
-    : parts.with(index, { ...parts[index], ...change });
+// Changes the item that has the same value for `key`, or adds `fresh` with the change.
+function upsert(items, key, fresh, change) {
+  const index = items.findIndex((item) => item[key] === fresh[key]);
+  return index < 0 ? [...items, { ...fresh, ...change }] : items.with(index, { ...items[index], ...change });
 }
 
-// What each event that is not a delta changes, or null if its type is unknown.
+function changeCall({ parts }, { id, toolCallId, name, input, approver, decidedBy, undecided }, change) {
+  const fresh = { type: "tool", firstEventId: id, toolCallId, name, input, output: null };
+  return { parts: upsert(parts, "toolCallId", fresh, { ...change, ...given({ approver, decidedBy, undecided }) }) };
+}
+
+function changeQuestion({ parts }, { id, requestId, question, schema, value = null, decidedBy }, status) {
+  const fresh = { type: "input", firstEventId: id, requestId, question, schema };
+  return { parts: upsert(parts, "requestId", fresh, { status, value, ...given({ decidedBy }) }) };
+}
+
+// What a delta or an aside changes. These leave a growing text open; for any other event it is null.
+function changesWithinText(answer, event) {
+  switch (event.type) {
+    case "text_delta":
+      return { parts: grow(answer, "text", event) };
+    case "reasoning_delta":
+      return { parts: grow(answer, "reasoning", event) };
+    case "resumed":
+      return { resumptions: answer.resumptions + 1 };
+    case "fallback":
+      return { answeredBy: event.model };
+    case "data": {
+      const { id, dataId, name, value } = event;
+      const data = upsert(answer.data, "dataId", { firstEventId: id, dataId }, { name, value });
+      return { data: data.filter((each) => each.value !== null) };
+    }
+    default:
+      return null;
+  }
+}
+
+// What any other event changes: nothing, if its type is unknown.
 function changesOf(answer, event) {
   const usage = event.usage ?? null;
   switch (event.type) {
-    case "start":
-      return {};
     case "tool_approval":
-      return { parts: changeCall(answer, event, { status: "awaiting_approval" }) };
+      return changeCall(answer, event, { status: "awaiting_approval" });
     case "tool_start":
-      return { parts: changeCall(answer, event, { status: "running" }) };
+      return changeCall(answer, event, { status: "running" });
     case "tool_result":
-      return { parts: changeCall(answer, event, { status: event.status, output: event.output }) };
+      return changeCall(answer, event, { status: event.status, output: event.output });
+    case "input_request":
+      return changeQuestion(answer, event, "awaiting_input");
+    case "input_result":
+      return changeQuestion(answer, event, event.status);
+    case "output":
+      return { output: event.value };
     case "recovered":
       return {
-        parts: answer.parts.filter((part) => !unsettled(answer, part)),
+        parts: answer.parts.filter((part) => !saidAfter(part, event.keep)),
         recoveries: answer.recoveries + 1,
       };
     case "history_trimmed":
-      return { omittedTurns: event.turns };
+      return { omittedTurns: event.turns, summary: event.summary ?? null };
     case "done":
       return { phase: "completed", finishReason: event.finishReason, usage };
     case "cancelled":
-      return { phase: "cancelled", usage };
+      return { phase: "cancelled", usage, stoppedBy: event.by ?? null, takenBack: event.takenBack ?? false };
     case "error":
       return { phase: "failed", error: { message: event.message, code: event.code }, usage };
     default:
-      return null;
+      return {};
   }
 }
 
 function livePhase({ phase, parts }) {
   if (phase === "cancelling") return phase;
   const some = (status) => parts.some((part) => part.status === status);
-  return some("awaiting_approval") && !some("running") ? "waiting" : "streaming";
+  return (some("awaiting_approval") || some("awaiting_input")) && !some("running") ? "waiting" : "streaming";
 }
 
 /** The answer after its next event. */
 export function fold(answer, event) {
   const next = { ...answer, lastEventId: event.id };
-  if (event.type === "text_delta") next.parts = grow(answer, "text", event);
-  else if (event.type === "reasoning_delta") next.parts = grow(answer, "reasoning", event);
-  else {
-    const changes = changesOf(answer, event);
-    if (changes) Object.assign(next, changes, { settledEventId: event.id });
-    if (!hasEnded(next)) next.phase = livePhase(next);
-  }
+  const withinText = changesWithinText(answer, event);
+  if (withinText) return { ...next, ...withinText, ...(next.phase === "queued" && { phase: "streaming" }) };
+  Object.assign(next, changesOf(answer, event), { settledEventId: event.id });
+  if (!hasEnded(next)) next.phase = livePhase(next);
   return next;
 }

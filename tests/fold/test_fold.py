@@ -11,6 +11,7 @@ from sessions_app.protocol.events import decode_event
 from sessions_app.protocol.fold import Answer, Fold
 
 CASES = json.loads(Path(__file__).with_name("cases.json").read_text("utf-8"))
+EMPTY = json.loads(msgspec.json.encode(Answer()))  # a case may leave these fields out
 
 IN_CHROMIUM = """(jobs) => JSON.stringify(JSON.parse(jobs).map(([snapshot, events]) =>
   events.reduce((state, event) => reduce(state, { type: "event", event }), initialState(snapshot)).answer))"""
@@ -43,7 +44,7 @@ def prefixes(events):
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_log_gives_its_answer_however_it_arrives(fold, name):
-    events, answer = CASES[name]["events"], CASES[name]["answer"]
+    events, answer = CASES[name]["events"], EMPTY | CASES[name]["answer"]
     # The snapshots are the server's, as on the page.
     snapshots = list(enumerate(python_fold(prefixes(events)), 1))
     jobs = [

@@ -212,7 +212,7 @@ def test_cancel_asks_once_and_is_recorded(root):
     forged = Client(enforce_csrf_checks=True)
     forged.force_login(root.user)
     assert forged.post(page_of(running, "cancel/")).status_code == 403
-    assert not Session.objects.filter(pending=True).exists()
+    assert not Session.objects.filter(free=True).exists()
     act(root, "cancel", running, over)
     assert dict(Session.objects.values_list("id", "phase")) == {
         running.id: "cancelling",

@@ -9,7 +9,9 @@ from sessions_app.models import Worker
 from sessions_app.runtime.follow import Tails
 from sessions_app.runtime.tasks import forever, spawn
 from sessions_app.store import db, leases, log
-from sessions_app.store.create import Holder, NewSession, create
+from sessions_app.store.access import Caller
+from sessions_app.store.create import Holder, create
+from sessions_app.store.intake import Ask, prepare
 from sessions_app.store.writer import Log, Writer
 
 
@@ -19,7 +21,7 @@ def new_worker():
 
 
 def new_claim(worker_id):
-    return create(NewSession(owner_id=None, prompt="hello"), Holder(worker_id, "a worker")).claim
+    return create(prepare(Ask(caller=Caller(None), prompt="hello")), Holder(worker_id, "a worker")).claim
 
 
 def fall_silent(worker_id, seconds=60):

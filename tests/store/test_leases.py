@@ -10,7 +10,7 @@ from django.db import OperationalError, connection
 
 from sessions_app.models import Session, Worker
 from sessions_app.protocol.events import Record, TextDelta
-from sessions_app.store import db, leases, outages
+from sessions_app.store import claims, db, leases, outages
 from sessions_app.store.commit import Append, commit
 from sessions_app.store.leases import LeaseLost
 from sessions_app.store.log import Entry
@@ -32,6 +32,10 @@ def elsewhere():
         yield lambda *job: threads.submit(run, *job)
 
 
+def claim_all(worker_id, session_ids):
+    return claims.claim(worker_id, [claims.Free(each, "streaming", False) for each in session_ids])
+
+
 def say(worker_id, session, number, in_doubt=False):
     entry = Entry(Record.of(number, TextDelta(worker_id.hex)), 0, None)
     commit(worker_id, [Append(session, [entry])], in_doubt)
@@ -49,8 +53,8 @@ def test_only_a_silent_workers_sessions_are_freed():
     fall_silent(dead), fall_silent(slow, 1)
     assert reap_as(living) == 1
     assert (leases.renew(dead, False), leases.renew(slow, False)) == (False, True)
-    assert leases.pending(living) == [(session.id, "streaming", None)]
-    claim = leases.resume(*leases.claim(living, [session.id]), living)
+    assert claims.news(living).free == [(session.id, "streaming", False)]
+    claim = claims.resume(*claim_all(living, [session.id]), living)
     assert (claim.interrupted, claim.session.epoch, claim.session.crashes) == (True, 2, 1)
 
 
@@ -58,22 +62,22 @@ def test_a_claim_survives_an_outage_while_its_log_is_read(monkeypatch):
     old, new = new_worker(), new_worker()
     session_id = new_claim(old).session.id
     leases.retire(old)
-    [session] = leases.claim(new, [session_id])
+    [session] = claim_all(new, [session_id])
     with monkeypatch.context() as patch, pytest.raises(OperationalError):
-        patch.setattr(leases.log, "entries", Mock(side_effect=OperationalError))
-        leases.resume(session, new)
-    assert leases.resume(session, new).session.epoch == Session.objects.get().epoch
+        patch.setattr("sessions_app.store.log.entries", Mock(side_effect=OperationalError))
+        claims.resume(session, new)
+    assert claims.resume(session, new).session.epoch == Session.objects.get().epoch
 
 
 def test_a_worker_that_froze_after_its_claim_does_not_resume_its_successors_log():
     first, frozen, successor = new_worker(), new_worker(), new_worker()
     session_id = new_claim(first).session.id
     leases.retire(first)
-    [session] = leases.claim(frozen, [session_id])
+    [session] = claim_all(frozen, [session_id])
     leases.retire(frozen, crashed=True)
-    say(successor, *leases.claim(successor, [session_id]), 2)
+    say(successor, *claim_all(successor, [session_id]), 2)
     with pytest.raises(LeaseLost):
-        leases.resume(session, frozen)
+        claims.resume(session, frozen)
 
 
 def test_an_outage_that_silenced_everyone_takes_nobody_for_dead():
@@ -88,7 +92,7 @@ def test_a_worker_that_renews_at_the_last_moment_keeps_its_lease():
     fall_silent(late)
     suspects = leases.silent(other)
     leases.renew(late, False)
-    assert (suspects, leases.reap(suspects), len(leases.held(late))) == ([late], 0, 1)
+    assert (suspects, leases.reap(suspects), len(claims.held(late))) == ([late], 0, 1)
 
 
 def test_the_fence_refuses_a_write_that_nothing_else_would_stop():
@@ -99,7 +103,7 @@ def test_the_fence_refuses_a_write_that_nothing_else_would_stop():
         with pytest.raises(LeaseLost):
             say(old, session, 2, in_doubt)  # nobody has written event 2
     with pytest.raises(LeaseLost):
-        leases.claim(old, [session.id])
+        claim_all(old, [session.id])
     assert len(stored(session.id)) == 1
 
 
@@ -107,7 +111,7 @@ def test_workers_that_race_claim_each_session_once(elsewhere):
     old = new_worker()
     sessions = sorted(new_claim(old).session.id for _ in range(20))
     leases.retire(old)
-    races = [elsewhere(leases.claim, worker, sessions) for worker in [new_worker() for _ in range(4)]]
+    races = [elsewhere(claim_all, worker, sessions) for worker in [new_worker() for _ in range(4)]]
     assert sorted(session.id for race in races for session in race.result()) == sessions
     assert set(Session.objects.values_list("epoch", "crashes")) == {(2, 0)}
 
@@ -130,7 +134,7 @@ def test_no_write_lands_after_a_takeover_whenever_it_comes(elsewhere, seed):
         writing = elsewhere(write_on)
         assert far_enough.wait(30)
         leases.retire(old, crashed=True)
-        resumed = leases.resume(*leases.claim(new, [session.id]), new)
+        resumed = claims.resume(*claim_all(new, [session.id]), new)
         writing.result()
         assert stored(session.id)[-1].id == resumed.progress.fold.last_id
 

@@ -6,7 +6,7 @@ import random
 import pytest
 from django.db import OperationalError
 
-from sessions_app.models import Conversation, Session, UsageRecord
+from sessions_app.models import Conversation, Decision, Session, UsageRecord
 from sessions_app.protocol.events import Done, ReasoningDelta, TextDelta, ToolApproval
 from sessions_app.store import db, decisions, leases, writer
 from sessions_app.store.leases import LeaseLost
@@ -152,8 +152,8 @@ async def test_a_waiting_session_holds_no_worker_and_keeps_what_crossed_its_last
     if crossing == "cancel":
         await db.write(decisions.cancel, log.session.id)
     if crossing == "decision":
-        await db.write(decisions.decide, log.session.id, "c1", True)
+        await db.write(decisions.record, Decision(session_id=log.session.id, call_id="c1", approved=True))
     log.close()
     await log.committed()
-    row = await db.read(Session.objects.values_list("worker", "pending", "phase").get)
+    row = await db.read(Session.objects.values_list("worker", "free", "phase").get)
     assert row == (None, bool(crossing), "cancelling" if crossing == "cancel" else "waiting")

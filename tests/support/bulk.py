@@ -94,7 +94,9 @@ class Filler:
             timed = script(rng, model, language, deltas)
             session = self.session(timed, began + 30 * number, owner_id=owner_id, prompt=prompt, **place)
         times = {"created_at": datetime.fromtimestamp(began, UTC), "updated_at": session["ended_at"]}
-        self.add(Conversation, id=conversation_id, owner_id=owner_id, title=prompt, **times)
+        self.add(
+            Conversation, id=conversation_id, owner_id=owner_id, guest=owner_id is None, title=prompt, **times
+        )
         if self.events > FLUSH_EVENTS:
             self.flush()
 
@@ -113,6 +115,7 @@ class Filler:
             progress.apply(entries[-1], event)
         answer, started_at = progress.fold.answer, datetime.fromtimestamp(began, UTC)
         shared = {"owner_id": fields.pop("owner_id"), "model": model, "phase": answer.phase.value}
+        shared["guest"] = shared["owner_id"] is None
         session = self.add(
             Session,
             id=self.new_id(),

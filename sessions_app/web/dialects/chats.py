@@ -16,13 +16,13 @@ from ...models import Session
 from ...protocol.fold import Answer
 from ...protocol.phases import LIVE_PHASES, Phase
 from ...protocol.text import clean
-from ...runtime import worker
 from ...store import access, chats, db
+from ...store.access import Caller
 from ...store.chats import Link
-from ...store.create import NewSession
-from ..callers import GUEST_KEY_LENGTH, Caller, guest_secret
+from ...store.intake import Ask
+from .. import sessions
+from ..callers import GUEST_KEY_LENGTH, guest_secret
 from ..endpoint import json_reply
-from ..sessions import start
 from .requests import KEY_LENGTH, Unsupported
 
 UUID_LENGTH = 36
@@ -49,7 +49,7 @@ class Chat:
         self._caller = caller
         self._posted = posted
         self._key = self._key_of(chat_id)
-        found = chats.by_key(caller.owner_id, self._key)
+        found = chats.by_key(caller, self._key)
         self._unkeyed_id = None if found else self._find_without_key(chat_id)
         found = found or self._unkeyed_id
         self._links = {link.id: link for link in chats.links(found)} if found else {}
@@ -77,11 +77,10 @@ class Chat:
 
     def _find_without_key(self, chat_id: str) -> UUID | None:
         """By the random ids that we gave out: the conversation's own, or an answer's."""
-        owner_id = self._caller.owner_id
-        if (conversation_id := _uuid(chat_id)) and chats.by_id(owner_id, conversation_id):
+        if (conversation_id := _uuid(chat_id)) and chats.by_id(self._caller, conversation_id):
             return conversation_id
         last_answer = next(filter(None, (message.session_id for message in reversed(self._posted))), None)
-        found = last_answer and chats.by_session(owner_id, last_answer)
+        found = last_answer and chats.by_session(self._caller, last_answer)
         if found and self._caller.user:
             raise Unsupported("going on from another chat's answer", "Send it under that chat's id.")
         return found
@@ -92,7 +91,7 @@ class Chat:
         return message.session_id
 
     async def answer(self, session_id: UUID) -> tuple[Session, Answer]:
-        return await db.read(chats.answer, self._caller.owner_id, session_id)
+        return await db.read(chats.answer, self._caller, session_id)
 
     async def branch(self) -> list[tuple[Session, Answer]]:
         """The newest session and those that it follows, oldest first."""
@@ -100,15 +99,15 @@ class Chat:
         while link:
             ids.append(link.id)
             link = self._links.get(link.parent_id) if link.parent_id else None
-        return await db.read_long(chats.answers, self._caller.owner_id, ids)
+        return await db.read_long(chats.answers, ids)
 
     async def ask(self, prompt: str, model: str | None, attempt: str) -> tuple[Session, Answer | None]:
         """Answer the last posted message. With an `Answer`, this request repeats the one that began it.
 
         Requests with the same `attempt`, if the protocol gives one, get the same session.
         """
-        new = NewSession(
-            owner_id=self._caller.owner_id,
+        new = Ask(
+            caller=self._caller,
             prompt=prompt,
             model=model,
             conversation_id=self._unkeyed_id,
@@ -117,10 +116,12 @@ class Chat:
             client_key=self._posted[-1].id,
         )
         if attempt:
-            new.idempotency_key = repr(("chat", new.owner_id, attempt, new.client_key, new.request_hash))
+            new.idempotency_key = repr(
+                ("chat", new.caller.owner_id, attempt, new.client_key, new.request_hash)
+            )
         session_id = await self._running_twin(new)
         if not session_id:
-            session = await start(self._request, self._caller, new)
+            session = await sessions.start(self._request, new)
             if session.id == new.id:
                 return session, None
             session_id = session.id
@@ -138,12 +139,12 @@ class Chat:
         # A client may send its last message alone.
         return edited.parent_id if edited else self.newest and self.newest.id
 
-    async def _running_twin(self, new: NewSession) -> UUID | None:
+    async def _running_twin(self, new: Ask) -> UUID | None:
         """A client that lost its connection asks again, while its answer is still being written."""
         twin = self.newest
         if not twin or twin[1:] != (new.parent_id, new.client_key, Phase.STREAMING):
             return None
-        session = await db.read(access.session, new.owner_id, twin.id)
+        session = await db.read(access.session, new.caller, twin.id)
         return twin.id if session.prompt == new.prompt and new.model in (None, session.model) else None
 
 
@@ -151,7 +152,7 @@ async def stop(request: HttpRequest, caller: Caller, chat_id: str) -> HttpRespon
     newest = (await Chat.find(request, caller, chat_id)).newest
     if not newest or newest.phase not in LIVE_PHASES:
         return HttpResponse(status=204)
-    return json_reply({"phase": await worker.current().cancel(newest.id)}, 202)
+    return json_reply({"phase": await sessions.stop(caller, newest.id)}, 202)
 
 
 def _uuid(text: str) -> UUID | None:

@@ -5,10 +5,13 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 from uuid import UUID
 
 import msgspec
+from asgiref.sync import sync_to_async
 from django.http import HttpRequest
 
 from ...errors import BadRequest, Refusal
 from ...runtime import worker
+from ...store import decisions
+from ...store.access import Caller
 from ..bodies import converted, json_body
 
 KEY_LENGTH = 255
@@ -72,11 +75,14 @@ def refuse_instructions(roles: Iterable[str]) -> None:
         raise Unsupported("a system message from the client", "Set SYSTEM_PROMPT on the server.")
 
 
-async def decide(session_id: UUID, verdicts: Iterable[Verdict]) -> None:
+async def decide(caller: Caller, session_id: UUID, verdicts: Iterable[Verdict]) -> None:
     # A repeated verdict is dropped here, so that a request costs no more writes than it has calls.
     for call_id, approved, reason in {verdict[:2]: verdict for verdict in verdicts}.values():
         try:
-            await worker.current().decide(session_id, call_id, approved, reason or "")
+            verdict = await sync_to_async(decisions.verdict)(
+                caller, session_id, call_id, approved, reason or ""
+            )
+            await worker.current().decide(verdict)
         except Refusal as refusal:
             # The stream then shows that the call was not run, which frees the client from asking again.
             if refusal.code != "ended":

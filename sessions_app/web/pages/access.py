@@ -11,27 +11,19 @@ from django.shortcuts import render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from ...conf import config
 from ...errors import Refusal, Unavailable
 from ...models import Conversation
 from ...store import access, outages
-from ..callers import Caller
+from ...store.access import Caller
+from ..callers import visitor
 from ..endpoint import refusal_reply, require_asgi
 from .policy import content_security_policy
 
 View = Callable[..., HttpResponse]
 
 
-def visitor(request: HttpRequest) -> Caller:
-    if request.user.is_authenticated and request.user.is_active:
-        return Caller(request.user)
-    if not config().guests:
-        raise Refusal(401, "unauthenticated", "Sign in first.")
-    return Caller(None)
-
-
 def conversation_of(caller: Caller, conversation_id: object) -> Conversation:
-    return access.conversation(caller.owner_id, access.parse_id(conversation_id, "conversation"))
+    return access.conversation(caller, access.parse_id(conversation_id, "conversation"))
 
 
 def page_view(handler: View) -> View:

@@ -11,10 +11,9 @@ from django.urls import reverse
 
 from ...conf import DEMO, config
 from ...models import Conversation, Session
-from ...store import conversations, log
+from ...store import access, conversations, log
+from ...store.access import Caller
 from ...store.branches import Node, Tree
-from ..callers import Caller
-from ..conversations import listed_for
 
 Context = dict[str, Any]
 
@@ -62,7 +61,7 @@ def thread(conversation: Conversation, through: UUID | None = None) -> Context:
 def listing(
     request: HttpRequest, caller: Caller, query: str = "", before: str = "", pages: int = 1
 ) -> Context:
-    among = listed_for(request, caller)
+    among = access.listed(caller)
     found = [conversations.page(among, query, before)]
     while len(found) < pages and found[-1].next:
         found.append(conversations.page(among, query, found[-1].next))

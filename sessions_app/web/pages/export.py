@@ -15,8 +15,8 @@ from ...models import Conversation
 from ...protocol.fold import Answer, ReasoningPart, TextPart
 from ...protocol.phases import LIVE_PHASES, Phase
 from ...store import access, log
+from ...store.access import Caller
 from ...store.branches import Tree
-from ..callers import Caller
 from ..conversations import whole
 from .access import conversation_of, page_view
 

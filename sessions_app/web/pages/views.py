@@ -8,8 +8,8 @@ from django.shortcuts import render
 from ...errors import BadRequest, NotFound
 from ...models import UsageRecord
 from ...store import access
+from ...store.access import Caller
 from ...store.branches import Tree
-from ..callers import Caller
 from . import context
 from .access import conversation_of, page_view
 
@@ -61,7 +61,7 @@ def thread(request: HttpRequest, caller: Caller, conversation_id: str) -> HttpRe
 @page_view
 def details(request: HttpRequest, caller: Caller, session_id: str) -> HttpResponse:
     parsed = access.parse_id(session_id)
-    access.require_session(caller.owner_id, parsed)
+    access.require_session(caller, parsed)
     if not (usage := UsageRecord.objects.filter(session_id=parsed).first()):
         raise NotFound("ended session")
     first_token = None if usage.first_token_ms is None else usage.first_token_ms / 1000

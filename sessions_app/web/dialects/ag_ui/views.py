@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.urls import path
 
 from ....errors import BadRequest, NotFound
-from ...callers import Caller
+from ....store.access import Caller
 from ...endpoint import count_stream, endpoint, stream_reply
 from ...sessions import DecisionBody
 from ..chats import Chat, Message, prompt_id, stop
@@ -70,7 +70,7 @@ async def run(request: HttpRequest, caller: Caller) -> HttpResponseBase:
         session, answer = await chat.ask(prompt, props.model, attempt=body.run_id)
     else:
         session_id = _session_to_resume(chat, last)
-        await decide(session_id, verdicts)
+        await decide(caller, session_id, verdicts)
         session, answer = await chat.answer(session_id)
     encoder = RunEncoder(Run(body.thread_id, body.run_id), body.messages, session, answer)
     return stream_reply(request, await follow(encoder))

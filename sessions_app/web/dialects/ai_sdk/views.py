@@ -9,7 +9,7 @@ from django.urls import path
 from ....errors import Refusal
 from ....protocol.phases import LIVE_PHASES
 from ....protocol.text import clean
-from ...callers import Caller
+from ....store.access import Caller
 from ...endpoint import count_stream, endpoint, json_reply, stream_reply
 from ..chats import Chat, Message, prompt_id, stop
 from ..encoder import Json
@@ -42,7 +42,7 @@ async def send(request: HttpRequest, caller: Caller) -> HttpResponseBase:
     last = next(named, body.messages[-1]) if submits else body.messages[-1]
     if last.role == "assistant":
         session_id = chat.session_of(Message(last.id, last.role))
-        await decide(session_id, _verdicts(last))
+        await decide(caller, session_id, _verdicts(last))
         return await _reply(request, MessageEncoder(*await chat.answer(session_id), held=last.parts))
     # An edit or a regenerate may be meant twice; a message's first sending cannot.
     attempt = "first" if submits and not body.message_id else ""

@@ -1,5 +1,6 @@
 """Finding a response in its session's log. These read the database, so they run on its threads."""
 
+import contextlib
 import re
 from uuid import UUID
 
@@ -7,23 +8,23 @@ from ....errors import NotFound, Refusal
 from ....models import Session
 from ....protocol.events import Record
 from ....store import access, log
-from ....store.access import OwnerId
+from ....store.access import Caller
 from .encoder import ResponseEncoder
 
 RESPONSE_ID = re.compile(r"resp_([0-9a-f]{32})(?:_([1-9][0-9]{0,9}))?")
 
 
-def at_start(owner_id: OwnerId, response_id: str) -> ResponseEncoder:
+def at_start(caller: Caller, response_id: str) -> ResponseEncoder:
     """The response's encoder, not yet begun."""
-    session, after = locate(owner_id, response_id)
+    session, after = locate(caller, response_id)
     if session.pruned:
         raise Refusal(410, "pruned", "This response's events were pruned. Retrieve it without `stream`.")
     return _skip_to(session, after, _records(session) if after else [])
 
 
-def so_far(owner_id: OwnerId, response_id: str) -> ResponseEncoder:
+def so_far(caller: Caller, response_id: str) -> ResponseEncoder:
     """The response's encoder, muted, after all of it that is in the log."""
-    session, after = locate(owner_id, response_id)
+    session, after = locate(caller, response_id)
     if session.pruned:
         encoder, records = ResponseEncoder(session, log.answer_of(session), after), []
     else:
@@ -32,12 +33,11 @@ def so_far(owner_id: OwnerId, response_id: str) -> ResponseEncoder:
     return encoder
 
 
-def locate(owner_id: OwnerId, response_id: str) -> tuple[Session, int]:
-    match = RESPONSE_ID.fullmatch(response_id)
-    session = match and access.sessions(owner_id).filter(id=UUID(match[1])).defer("text", "notes").first()
-    if not (match and session):
-        raise NotFound("response")
-    return session, int(match[2] or 0)
+def locate(caller: Caller, response_id: str) -> tuple[Session, int]:
+    if match := RESPONSE_ID.fullmatch(response_id):
+        with contextlib.suppress(NotFound):
+            return access.session(caller, UUID(match[1])), int(match[2] or 0)
+    raise NotFound("response")
 
 
 def _records(session: Session) -> list[Record]:

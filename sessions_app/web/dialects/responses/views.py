@@ -13,10 +13,10 @@ from ....errors import BadRequest, Refusal
 from ....protocol.text import clean
 from ....runtime import worker
 from ....store import db
-from ....store.create import NewSession
-from ...callers import Caller
+from ....store.access import Caller
+from ....store.intake import Ask
 from ...endpoint import count_stream, endpoint, json_reply, stream_reply
-from ...sessions import Reason, start, whole_number
+from ...sessions import Reason, start, stop, whole_number
 from ..following import follow
 from ..requests import Content, Unsupported, Verdict, body_of, decide, prompt_of, refuse_instructions
 from . import stored
@@ -86,39 +86,39 @@ async def _ask(
         advice = "Send one user message, and name the history with `previous_response_id`."
         raise Unsupported("earlier messages in `input`", advice)
     previous_id = body.previous_response_id or ""
-    parent = (await db.read(stored.locate, caller.owner_id, previous_id))[0] if previous_id else None
-    new = NewSession(
-        owner_id=caller.owner_id,
+    parent = (await db.read(stored.locate, caller, previous_id))[0] if previous_id else None
+    new = Ask(
+        caller=caller,
         prompt=prompt_of(items[0].content if items else ""),
         model=body.model,
         conversation_id=parent.conversation_id if parent else None,
         parent_id=parent.id if parent else None,
         client_key=previous_id,
     )
-    session = await start(request, caller, new)
+    session = await start(request, new)
     if session.id == new.id:
         return ResponseEncoder(session)
-    return await db.read(stored.at_start, caller.owner_id, id_of(session))
+    return await db.read(stored.at_start, caller, id_of(session))
 
 
 async def _decide(caller: Caller, previous_id: str | None, items: list[_InputItem]) -> ResponseEncoder:
     if not previous_id:
         raise BadRequest("An `mcp_approval_response` needs the `previous_response_id` that asked for it.")
-    previous = await db.read_long(stored.so_far, caller.owner_id, previous_id)
+    previous = await db.read_long(stored.so_far, caller, previous_id)
     if not previous.waiting:
         raise BadRequest("The previous response has not ended with a request for approval.")
     asked = {APPROVAL_PREFIX + call.tool_call_id: call.tool_call_id for call in previous.open_calls}
     if {item.approval_request_id for item in items} != asked.keys() or any(i.approve is None for i in items):
         raise BadRequest(f"Send an `approve` for each of these requests, and no other: {', '.join(asked)}.")
     verdicts = [Verdict(asked[item.approval_request_id], bool(item.approve), item.reason) for item in items]
-    await decide(previous.session.id, verdicts)
+    await decide(caller, previous.session.id, verdicts)
     return previous.successor()
 
 
 async def retrieve(request: HttpRequest, caller: Caller, response_id: str) -> HttpResponseBase:
     if request.GET.get("stream", "").lower() != "true":
         return await _as_it_is(caller, response_id)
-    encoder = await db.read(stored.at_start, caller.owner_id, response_id)
+    encoder = await db.read(stored.at_start, caller, response_id)
     if (cursor := request.GET.get("starting_after")) is not None:
         encoder.starting_after = whole_number("starting_after", cursor)
     await count_stream(request, caller)
@@ -126,11 +126,11 @@ async def retrieve(request: HttpRequest, caller: Caller, response_id: str) -> Ht
 
 
 async def cancel(request: HttpRequest, caller: Caller, response_id: str) -> HttpResponse:
-    encoder = await db.read(stored.so_far, caller.owner_id, response_id)
+    encoder = await db.read(stored.so_far, caller, response_id)
     if encoder.over:
         return json_reply(encoder.response())
     running = worker.current()
-    await running.cancel(encoder.session.id)
+    await stop(caller, encoder.session.id)
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(CANCEL_SECONDS):
             if batches := await running.tails.open(encoder.session.id, encoder.cursor):
@@ -139,7 +139,7 @@ async def cancel(request: HttpRequest, caller: Caller, response_id: str) -> Http
 
 
 async def _as_it_is(caller: Caller, response_id: str) -> HttpResponse:
-    return json_reply((await db.read_long(stored.so_far, caller.owner_id, response_id)).response())
+    return json_reply((await db.read_long(stored.so_far, caller, response_id)).response())
 
 
 async def _read_to_end(stream: AsyncGenerator[object]) -> None:
