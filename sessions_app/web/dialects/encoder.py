@@ -101,7 +101,7 @@ class Encoder(ABC):
             self._close_prose()
             if isinstance(part, ToolPart):
                 self._on_call(part)
-            else:
+            elif isinstance(part, Prose):
                 self._open_prose(part)
                 self._on_delta(part, part.text)
         if self._prose and not self._unsettled(self._prose):

@@ -143,11 +143,12 @@ def whole_message(session: Session, answer: Answer) -> Json:
     for before, part in zip([None, *answer.parts], answer.parts, strict=False):
         if not before or (isinstance(before, ToolPart) and not isinstance(part, ToolPart)):
             parts.append({"type": "step-start"})
-        parts.append(_whole_part(part))
+        if isinstance(part, Prose | ToolPart):
+            parts.append(_whole_part(part))
     return {"id": session.id, "role": "assistant", "metadata": metadata(session, answer), "parts": parts}
 
 
-def _whole_part(part: Part) -> Json:
+def _whole_part(part: Prose | ToolPart) -> Json:
     if not isinstance(part, ToolPart):
         return {"type": _kind(part), "text": part.text, "state": "done"}
     whole = {"type": f"tool-{part.name}", "state": TOOL_STATES[part.status]}

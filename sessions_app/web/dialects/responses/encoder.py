@@ -9,7 +9,7 @@ from typing import Any
 
 from ....models import Session
 from ....protocol import events
-from ....protocol.fold import Answer, Part, TextPart, ToolPart
+from ....protocol.fold import Answer, TextPart, ToolPart
 from ....protocol.phases import Phase
 from ..encoder import Encoder, Json, Prose, frame
 from .items import APPROVAL_PREFIX, Item, content
@@ -97,7 +97,7 @@ class ResponseEncoder(Encoder):
         # Only a saved answer, which stands in for a pruned log, has such parts.
         self._retell(part for part in self._fold.answer.parts if int(part.first_event_id) > self.after)
 
-    def _add(self, item_id: str, part: Part) -> Item:
+    def _add(self, item_id: str, part: Prose | ToolPart) -> Item:
         self._items.append(item := Item(item_id, self._added, part))
         self._added += 1
         self._send("output_item.added", output_index=item.index, item=item.to_json(empty=True))

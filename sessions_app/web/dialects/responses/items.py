@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ....protocol.fold import Part, TextPart, ToolPart
+from ....protocol.fold import TextPart, ToolPart
 from ..encoder import Json, Prose, arguments_of
 
 APPROVAL_PREFIX = "mcpr_"
@@ -12,7 +12,7 @@ APPROVAL_PREFIX = "mcpr_"
 class Item:
     id: str
     index: int  # in the stream, which cannot take an item back
-    part: Part
+    part: Prose | ToolPart
     status: str = "in_progress"
 
     def to_json(self, empty: bool = False) -> Json:
