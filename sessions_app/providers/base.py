@@ -1,7 +1,8 @@
 """What a provider is: a translator. Tools, history, timeouts and retries are done above it."""
 
 from collections.abc import AsyncGenerator, Callable, Sequence
-from typing import Any, Protocol
+from enum import StrEnum
+from typing import Any, Literal, Protocol
 
 import msgspec
 
@@ -9,6 +10,30 @@ from ..conf import Model
 from ..protocol.events import Delta, FinishReason, Usage
 from ..protocol.transcript import Turn
 from ..tools import Tool
+
+
+class Prefill(StrEnum):
+    """What a server does with a request's `prefix`."""
+
+    NEVER = "never"  # ignores or refuses it
+    PERHAPS = "perhaps"
+    ECHOES = "echoes"  # says it again, and goes on
+    CONTINUES = "continues"  # is known to go on from it, if it takes the request at all
+
+
+class Quirks(msgspec.Struct, frozen=True):
+    """What a server's refusals have shown that it needs."""
+
+    params: dict[str, Any] = {}  # over the entry's `PARAMS`, where None removes one
+    hand_back: Literal["all", "current", "none"] = "all"  # the turns whose reasoning and signatures it gets
+    wants_reasoning: bool = False
+    wants_signatures: bool = False
+    short_ids: bool = False
+    no_empty_text: bool = False
+    no_system_role: bool = False
+    no_output_schema: bool = False
+    plain_schemas: bool = False
+    most_tools: int | None = None
 
 
 class ModelRequest(msgspec.Struct, kw_only=True):
@@ -20,6 +45,7 @@ class ModelRequest(msgspec.Struct, kw_only=True):
     output_schema: dict[str, Any] | None = None
     # The start of the reply, said before it was cut short. A provider that ignores it starts afresh.
     prefix: str = ""
+    quirks: Quirks = Quirks()
     # Seconds to leave the socket unread after each read: a busy worker takes tokens in batches.
     pace: Callable[[], float] = float
 
@@ -44,6 +70,12 @@ class Working(msgspec.Struct):
     size: int = 0  # in bytes
 
 
+class ToolsLeftOut(Working, kw_only=True):
+    """The server takes fewer tools than the request had."""
+
+    count: int
+
+
 Output = Delta | ToolCall | Usage | Working | Finish
 
 
@@ -56,18 +88,29 @@ class ProviderError(Exception):
         code: str = "model_error",
         retryable: bool = False,
         retry_after: float | None = None,
+        *,
+        said: str = "",
     ) -> None:
         super().__init__(message)
         self.message = message
         self.code = code
         self.retryable = retryable
         self.retry_after = retry_after
+        self.said = said  # the server's own words and codes, to learn from
 
 
 class Provider(Protocol):
-    """Built from a `conf.Model`, and kept for the later requests of an equal one."""
+    """Built from a `conf.Model`, and kept for the later requests of an equal one.
+
+    One that reads `prefix` also has `async def prefill(self) -> Prefill`.
+    """
 
     def stream(self, request: ModelRequest) -> AsyncGenerator[Output]:
         """Yield one reply, with a `Finish` if it is whole. Closing the generator closes the request."""
 
     async def close(self) -> None: ...
+
+
+async def prefill_of(provider: Provider) -> Prefill:
+    ask = getattr(provider, "prefill", None)
+    return Prefill(await ask()) if ask else Prefill.NEVER

@@ -8,7 +8,7 @@ from importlib.resources import files
 
 from ..conf import Model
 from ..protocol.events import TextDelta
-from .base import Finish, ModelRequest, Output, ProviderError, ToolCall
+from .base import Finish, ModelRequest, Output, Prefill, ProviderError, ToolCall
 
 WORDS = {
     "en": {
@@ -18,6 +18,7 @@ WORDS = {
         "ok": "Done. The report is on its way.",
         "not ok": "Understood. I have not sent the report.",
         "checking": "Let me check the weather in Shanghai for you.",
+        "no tools": "I am the demo model, and only follow a script. Ask me for a long answer, or to fail.",
         "city": "Shanghai",
         "weather": "It is **18°C and cloudy** in Shanghai: a good day for a walk, with a light jacket.",
     },
@@ -28,10 +29,12 @@ WORDS = {
         "ok": "好了，报告已经发出。",
         "not ok": "明白，我没有发送报告。",
         "checking": "好的，我来帮你查一下上海的天气。",
+        "no tools": "我是演示模型，只会照着脚本回答。可以让我写一篇长文，或者故意失败。",
         "city": "上海",
         "weather": "上海现在 **18°C，多云**，适合出门散步，建议带一件薄外套。",
     },
 }
+TOKEN = re.compile(r"\s*[!-~]{1,8}|\s*\S{1,2}|\s+")
 SECONDS_A_SENTENCE = 1.2
 SECONDS_WHEN_LONG = 30
 
@@ -48,7 +51,7 @@ class Demo:
         seconds, call, fails = SECONDS_A_SENTENCE, None, "fail" in prompt or "失败" in prompt
         if fails:
             text = words["failing"]
-        elif turn.steps:
+        elif turn.steps and turn.steps[-1].calls:
             answered = turn.steps[-1].calls[0]
             verdict = "ok" if answered.status == "ok" else "not ok"
             text = words["weather" if answered.name == "get_weather" else verdict]
@@ -59,16 +62,22 @@ class Demo:
             seconds = SECONDS_WHEN_LONG
         else:
             text, call = words["checking"], ToolCall("get_weather", json.dumps({"city": words["city"]}))
+        if call and all(tool.name != call.name for tool in request.tools):
+            text, call = words["no tools"], None
 
-        tokens = re.findall(r"\s*[!-~]{1,8}|\s*\S{1,2}|\s+", text)
-        for token in tokens:
+        pause = seconds / len(TOKEN.findall(text))
+        for token in TOKEN.findall(text.removeprefix(request.prefix)):
             yield TextDelta(token)
-            await asyncio.sleep(seconds / len(tokens))
+            await asyncio.sleep(pause)
         if fails:
             raise ProviderError(words["failure"], "demo_failure")
         if call:
             yield call
         yield Finish("stop")
+
+    async def prefill(self) -> Prefill:
+        """Not `CONTINUES`: it can go on only from its own words, and as a fallback it may get another's."""
+        return Prefill.PERHAPS
 
     async def close(self) -> None:
         pass

@@ -3,14 +3,15 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from dataclasses import dataclass
 
 from django.core.exceptions import ImproperlyConfigured
 from msgspec.structs import replace
 
 from ..conf import Model
-from .base import ModelRequest, Output, Provider, ProviderError
+from .adapter import Adapter
+from .base import ModelRequest, Output, Prefill, Provider, ProviderError
 from .classes import BUILT_IN, provider_class
 
 logger = logging.getLogger(__name__)
@@ -30,8 +31,8 @@ class _Key:
 
 @dataclass
 class _Client:
-    provider: Provider
-    streams: int = 0
+    provider: Adapter
+    users: int = 0
 
 
 class Providers:
@@ -51,16 +52,15 @@ class Providers:
                 raise ProviderError(str(error), "model_setup") from None
         return _Borrower(self, model)
 
-    async def stream(self, model: Model, request: ModelRequest) -> AsyncGenerator[Output]:
-        client = self._client_for(model, request.instructions)
-        client.streams += 1
+    @contextlib.asynccontextmanager
+    async def borrowed(self, model: Model, instructions: str) -> AsyncIterator[Adapter]:
+        client = self._client_for(model, instructions)
+        client.users += 1
         try:
             await self._close_unused()
-            async with contextlib.aclosing(client.provider.stream(request)) as outputs:
-                async for output in outputs:
-                    yield output
+            yield client.provider
         finally:
-            client.streams -= 1
+            client.users -= 1
 
     def _client_for(self, model: Model, instructions: str) -> _Client:
         # A host's own class may read the system prompt from its entry. Ours read it from the request.
@@ -71,7 +71,9 @@ class Providers:
             )
         )
         try:
-            client = self._clients.pop(key, None) or _Client(self._classes[model.provider](key.model))
+            client = self._clients.pop(key, None) or _Client(
+                Adapter(self._classes[model.provider](key.model))
+            )
         except ImproperlyConfigured as error:
             raise ProviderError(str(error), "model_setup") from None
         self._clients[key] = client
@@ -79,7 +81,7 @@ class Providers:
 
     async def _close_unused(self) -> None:
         if len(self._clients) > MOST_IDLE:
-            idle = [key for key, client in self._clients.items() if not client.streams]
+            idle = [key for key, client in self._clients.items() if not client.users]
             await asyncio.shield(_close([self._clients.pop(key) for key in idle[:-MOST_IDLE]]))
 
     async def close(self) -> None:
@@ -92,8 +94,17 @@ class _Borrower:
     pool: Providers
     model: Model
 
-    def stream(self, request: ModelRequest) -> AsyncGenerator[Output]:
-        return self.pool.stream(self.model, request)
+    async def stream(self, request: ModelRequest) -> AsyncGenerator[Output]:
+        async with (
+            self.pool.borrowed(self.model, request.instructions) as provider,
+            contextlib.aclosing(provider.stream(request)) as outputs,
+        ):
+            async for output in outputs:
+                yield output
+
+    async def prefill(self) -> Prefill:
+        async with self.pool.borrowed(self.model, self.model.system_prompt) as provider:
+            return await provider.prefill()
 
     async def close(self) -> None:
         pass

@@ -1,6 +1,5 @@
 """The turns that a model is sent: valid for a strict server whatever happened in them, and few enough."""
 
-import re
 from collections import deque
 from collections.abc import Iterable, Sequence
 
@@ -10,11 +9,10 @@ from msgspec.structs import replace
 from ..conf import Model
 from ..protocol.text import estimate_tokens
 from ..protocol.transcript import Call, Step, Turn
-from ..providers.failures import CAUSED_BY_CONTENT
 from ..tools import Tool
-from ..tools.definition import portable_name
 from ..tools.outcome import clipped
 
+CAUSED_BY_CONTENT = frozenset({"context_length", "content_filter", "model_refused"})
 NO_ANSWER = "(This answer was interrupted.)"
 NO_OUTPUT = "(No output.)"
 FILTERED_OUTPUT = "(The call has ended. Its output is left out.)"
@@ -27,7 +25,6 @@ class History:
     def __init__(self, model: Model, tools: Iterable[Tool], earlier: Sequence[Turn]) -> None:
         self.omitted = 0  # of the oldest turns
         self._model = model
-        self._call_ids: set[str] = set()
         # The output that overfilled a request may be any earlier turn's.
         overfull = max(
             (n for n, turn in enumerate(earlier) if turn.error_code == "context_length"), default=0
@@ -39,7 +36,7 @@ class History:
 
     def ending_with(self, current: Turn) -> tuple[list[Turn], int]:
         """The turns to send, and an estimate of the request's tokens. The current turn is never left out."""
-        current = self._sendable(current, set(self._call_ids))
+        current = self._sendable(current)
         needed = _turn_tokens(current)
         if self._model.context_tokens:
             room = self._model.context_tokens - self._reserved_for_reply() - needed
@@ -57,7 +54,7 @@ class History:
         """An ended turn, with the model's text last, so that the roles alternate."""
         # What a server refused once, it would refuse in every later request.
         refused = turn.error_code in CAUSED_BY_CONTENT
-        turn = self._sendable(turn, self._call_ids)
+        turn = self._sendable(turn)
         if refused and not turn.steps:
             return None
         if refused or shorten:
@@ -68,15 +65,13 @@ class History:
             turn.steps.append(Step(text=NO_ANSWER))
         return turn
 
-    def _sendable(self, turn: Turn, call_ids: set[str]) -> Turn:
-        # Reasoning, signatures and call ids mean something only to the model that made them.
-        own = turn.model == self._model.name
+    def _sendable(self, turn: Turn) -> Turn:
         steps = [
             Step(
-                step.reasoning if own and turn.used_tools else "",  # no server reads other turns'
+                step.reasoning if turn.used_tools else "",  # no server reads other turns'
                 step.text if step.text.strip() else "",
-                [_sendable_call(call, own, call_ids) for call in step.calls],
-                step.extra if own else None,
+                [_sendable_call(call) for call in step.calls],
+                step.extra,
             )
             for step in turn.steps
             if step.calls or step.text.strip()
@@ -84,15 +79,9 @@ class History:
         return replace(turn, steps=steps)
 
 
-def _sendable_call(call: Call, own: bool, taken: set[str]) -> Call:
-    reusable = own and call.provider_id not in taken and re.fullmatch(r"[!-~]+", call.provider_id)
-    call_id = call.provider_id if reusable else call.id
-    taken.add(call_id)
+def _sendable_call(call: Call) -> Call:
     arguments = call.input if isinstance(call.input, dict) else {}
-    output = call.output if call.output.strip() else NO_OUTPUT
-    return Call(
-        call_id, portable_name(call.name), arguments, call.status, output, extra=call.extra if own else None
-    )
+    return replace(call, input=arguments, output=call.output if call.output.strip() else NO_OUTPUT)
 
 
 def _turn_tokens(turn: Turn) -> int:

@@ -40,7 +40,8 @@ class Anthropic:
         deltas = [{"type": "text_delta", "text": word} for word in words]
         return self._reply(reason, [{"type": "text", "text": ""}, *deltas])
 
-    def call(self):
+    def call(self, *words):
+        texts = [[{"type": "text", "text": ""}, {"type": "text_delta", "text": word}] for word in words]
         thinking = [
             {"type": "thinking", "thinking": "", "signature": ""},
             {"type": "thinking_delta", "thinking": "hm"},
@@ -48,7 +49,10 @@ class Anthropic:
         ]
         pieces = [{"type": "input_json_delta", "partial_json": piece} for piece in ('{"a"', ": 2}")]
         return self._reply(
-            "tool_use", thinking, [{"type": "tool_use", "id": "t1", "name": "add", "input": {}}, *pieces]
+            "tool_use",
+            thinking,
+            *texts,
+            [{"type": "tool_use", "id": "t1", "name": "add", "input": {}}, *pieces],
         )
 
     def overloaded(self):
@@ -95,6 +99,10 @@ class Responses:
             "content_index": 0,
         }
         return self._reply(*(place | {"delta": word} for word in words))
+
+    def refusal(self, words):
+        place = {"item_id": "msg_1", "output_index": 0, "content_index": 0}
+        return self._reply({"type": "response.refusal.delta", **place, "delta": words})
 
     def call(self):
         thought = {"type": "reasoning", "id": "rs_1", "summary": []}

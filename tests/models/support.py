@@ -1,5 +1,7 @@
 import uuid
 
+from hypothesis import strategies as st
+
 from tests.support.model_server import CALLS, DONE, STOP, call
 
 KEY = "sk-test-0123456789/abcdef"
@@ -40,3 +42,9 @@ class Mark:
 
     def stopped(self):
         return self.path.with_suffix(".stopped").exists()
+
+
+def pieces_of(text):
+    """Every way in which a stream can split a text."""
+    cuts = st.lists(st.integers(0, len(text))).map(sorted)
+    return cuts.map(lambda cuts: [text[a:b] for a, b in zip([0, *cuts], [*cuts, None], strict=True)])

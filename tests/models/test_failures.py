@@ -96,7 +96,7 @@ REFUSALS = {
     ),
     "redirect": ([Status(307, "", {"Location": "/v2/chat/completions"})], "model_not_found", "final address"),
     "credit": (error(429, "Pay.", code="insufficient_quota"), "model_quota", "no credit"),
-    "context": (error(400, "maximum context length is 8 tokens"), "context_length", "CONTEXT_TOKENS"),
+    "context": (error(400, "maximum context length is 8 tokens"), "context_length", "a shorter one"),
     "Azure's filter": (error(400, "Filtered.", code="content_filter"), "content_filter", "Filtered."),
     "parameter": (error(400, "Unsupported value: temperature"), "model_refused", "temperature"),
     "a quoted request": (error(400, "Bad: {'messages': [], 'stream_options': {}}"), "model_refused", "Bad"),

@@ -1,5 +1,7 @@
 """What a model is told of the conversation before."""
 
+import re
+
 import pytest
 
 from tests.support.client import types
@@ -77,4 +79,4 @@ def test_another_model_gets_no_reasoning_signature_or_call_id_of_the_first(ask, 
     answer, _ = ask([thought, *calling(("add", {"a": 1}))], FINE)
     sent = goes_on(alice, model, answer["id"], model="other")[2]
     assert sent.keys() == {"role", "content", "tool_calls"}
-    assert sent["tool_calls"][0]["id"] == answer["parts"][1]["toolCallId"]
+    assert re.fullmatch("[a-zA-Z0-9]{9}", sent["tool_calls"][0]["id"])

@@ -115,7 +115,7 @@ def test_a_call_id_used_in_two_rounds_gives_two_calls(ask, alice, model):
     answer, _ = ask(*rounds, FINE)
     assert results(answer) == [("ok", "2"), ("ok", "3")]
     sent = [each["tool_call_id"] for each in goes_on(alice, model, answer["id"]) if each["role"] == "tool"]
-    assert sent == ["lookup:0", answer["parts"][1]["toolCallId"]]
+    assert sent[0] == "lookup:0" != sent[1]
 
 
 def test_each_model_has_its_own_settings_and_key(ask):

@@ -2,10 +2,13 @@
 
 import asyncio
 import contextlib
+import json
 import os
 import ssl
+import time
 from collections.abc import AsyncGenerator
 from functools import cache, cached_property
+from typing import Any
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
@@ -15,14 +18,16 @@ from yarl import URL
 
 from ...conf import Model
 from .. import address, failures
-from ..base import ModelRequest, Output, ProviderError
+from ..base import ModelRequest, Output, Prefill
 from .pacing import BURST_BYTES, Pacer
+from .prefill import UNKNOWN, Dialect, dialect_at
 from .reader import Reader
-from .request import Bodies
+from .request import body_of, check_params
 
 PATH = "/chat/completions"
-ERROR_BYTES = 2**16
-ERROR_SECONDS = 5
+SHORT_BODY_BYTES = 2**16  # read of an error, or of a list of models
+SHORT_BODY_SECONDS = 5
+DIALECT_SECONDS = 60  # another program may take over the address
 USAGE_SECONDS = 5  # from the finish reason to the usage and `[DONE]`
 END_SECONDS = 0.25  # from `[DONE]` to the end of the body, which frees the connection for reuse
 
@@ -32,7 +37,9 @@ BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 class ChatCompletions:
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._bodies = Bodies(model)
+        check_params(model)
+        self._dialect: asyncio.Future[Dialect] | None = None
+        self._dialect_expires = 0.0
         base = address.base_url(model)
         self._url = base.with_path(base.path.rstrip("/").removesuffix(PATH) + PATH).with_query(base.query)
         self._headers = CIMultiDict({"Content-Type": "application/json", "Accept-Encoding": "identity"})
@@ -60,7 +67,8 @@ class ChatCompletions:
         read, pacer, deadline = response.content.readany, Pacer(response), 0.0
         try:
             if response.status != 200:
-                raise await self._refusal(response)
+                body = await _short_body(response)
+                raise failures.refusal(self._model, response.status, body, response.headers)
             while not reader.ended:
                 try:
                     if reader.finish_reason is None:
@@ -89,29 +97,53 @@ class ChatCompletions:
             response.close()
 
     async def _send(self, request: ModelRequest) -> aiohttp.ClientResponse:
-        body = self._bodies.of(request)
+        dialect = await self._prefill_dialect() if request.prefix else UNKNOWN
+        url = self._url.with_path(dialect.path) if dialect.path else self._url
         try:
-            # No redirects: they would take the key, and the conversation, to another address.
-            return await self._client.post(
-                self._url, data=body, headers=self._headers, proxy=self._proxy, allow_redirects=False
-            )
+            return await self._request(url, body_of(self._model, request, dialect))
         except BROKEN as error:
             raise failures.unreachable(self._model, error, proxied=bool(self._proxy)) from None
 
-    async def _refusal(self, response: aiohttp.ClientResponse) -> ProviderError:
-        body = b""
-        with contextlib.suppress(*BROKEN):
-            async with asyncio.timeout(ERROR_SECONDS):
-                while len(body) < ERROR_BYTES and (data := await response.content.readany()):
-                    body += data
-        error = failures.refusal(self._model, response.status, body, response.headers)
-        if error.code == "model_refused" and self._bodies.adapt_to(body):
-            error.retryable, error.retry_after = True, 0
-        return error
+    async def _request(self, url: URL, body: bytes | None) -> aiohttp.ClientResponse:
+        # No redirects: they would take the key, and the conversation, to another address.
+        return await self._client.request(
+            "POST" if body else "GET",
+            url,
+            data=body,
+            headers=self._headers,
+            proxy=self._proxy,
+            allow_redirects=False,
+        )
+
+    async def prefill(self) -> Prefill:
+        return (await self._prefill_dialect()).prefill
+
+    async def _prefill_dialect(self) -> Dialect:
+        """Asked once for all the sessions that a worker takes over together."""
+        if self._dialect is None or time.monotonic() > self._dialect_expires:
+            self._dialect_expires = time.monotonic() + DIALECT_SECONDS
+            self._dialect = asyncio.ensure_future(dialect_at(self._url, self._model.model, self._fetch))
+        return await asyncio.shield(self._dialect)
+
+    async def _fetch(self, url: URL, body: Any) -> Any:
+        with contextlib.suppress(*BROKEN, ValueError, RecursionError):
+            async with asyncio.timeout(SHORT_BODY_SECONDS):
+                async with await self._request(url, body and json.dumps(body).encode()) as response:
+                    return json.loads(await _short_body(response))
+        return None
 
     async def close(self) -> None:
         if "_client" in vars(self):
             await self._client.close()
+
+
+async def _short_body(response: aiohttp.ClientResponse) -> bytes:
+    body = b""
+    with contextlib.suppress(*BROKEN):
+        async with asyncio.timeout(SHORT_BODY_SECONDS):
+            while len(body) < SHORT_BODY_BYTES and (data := await response.content.readany()):
+                body += data
+    return body
 
 
 def _proxy_for(url: URL) -> URL | None:

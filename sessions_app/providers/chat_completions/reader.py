@@ -21,8 +21,11 @@ REASONS: dict[str, FinishReason] = {
     **dict.fromkeys(("length", "max_tokens", "model_length", "model_context_window_exceeded"), "length"),
     **dict.fromkeys(("content_filter", "safety", "recitation", "prohibited_content"), "content_filter"),
     **dict.fromkeys(("blocklist", "spii", "sensitive", "refusal"), "content_filter"),
+    **dict.fromkeys(("content_filtered", "guardrail_intervened", "data_inspection_failed"), "content_filter"),
+    **dict.fromkeys(("max_output_tokens", "token_limit", "context_length_exceeded"), "length"),
 }
-FAILURES = ("error", "abort", "insufficient_system_resource", "malformed_function_call")
+# The reply is not whole, and may well be at another try.
+FAILURES = ("error", "abort", "timeout", "pause_turn", "insufficient_system_resource", "malformed_")
 PIECEWISE = ("text", "summary")  # the fields of a reasoning detail that arrive in pieces
 
 

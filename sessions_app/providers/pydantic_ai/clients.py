@@ -11,6 +11,7 @@ from pydantic_ai.providers import infer_provider_class
 
 from ...conf import Model
 from .. import address
+from ..base import Prefill
 
 SDKS = {"anthropic": "anthropic", "bedrock": "boto3", "google": "google.genai", "openai": "openai"}
 NO_KEY = "none"  # given no key, an SDK would send the one in its environment variable
@@ -37,6 +38,14 @@ class Client:
             headers["Authorization"] = f"Bearer {self._key}"
         own = {} if self._api == "bedrock" else {"max_retries": 0}
         self.settings: Any = own | {"extra_headers": headers} | model.params
+
+    @property
+    def prefill(self) -> Prefill:
+        """Claude goes on or refuses, but a gateway in Anthropic's dialect may hide any model."""
+        if self._api == "openai":
+            return Prefill.NEVER
+        at_home = self._url.host == "api.anthropic.com" or str(self._url.host).endswith(".amazonaws.com")
+        return Prefill.CONTINUES if at_home and "claude" in self._model.model else Prefill.PERHAPS
 
     def build(self) -> models.Model:
         """Slow, as it imports an SDK: call it on a thread."""

@@ -31,13 +31,25 @@ def _response(step: Step) -> messages.ModelResponse:
     ]
     match step.extra:
         case {"parts": list(kept), "provider": provider, "model": model}:
-            in_order = iter(calls)
-            parts = [
-                PARTS[part["kind"]](part["content"], **_known_marks(part)) if part else next(in_order)
-                for part in kept
-            ]
+            parts = _in_order(kept, step.text, calls)
             return messages.ModelResponse(parts, provider_name=provider, model_name=model)
     return messages.ModelResponse([messages.TextPart(step.text), *calls] if step.text else calls)
+
+
+def _in_order(kept: list[Any], text: str, calls: list[Any]) -> list[Any]:
+    waiting = iter(calls)
+    parts = [
+        PARTS[part["kind"]](part["content"], **_known_marks(part)) if part else next(waiting, None)
+        for part in kept
+    ]
+    texts = [part for part in parts if isinstance(part, messages.TextPart)]
+    if "".join(part.content for part in texts).strip() != text.strip():
+        # The reply went on from a cut one, and holds only the end of the step's text.
+        thoughts = [part for part in parts if isinstance(part, messages.ThinkingPart)]
+        return [*thoughts, *([messages.TextPart(text)] if text else []), *calls]
+    # Anthropic writes blocks of only newlines, and refuses to read them.
+    blank = [id(part) for part in texts if not part.content.strip() and not part.provider_details]
+    return [part for part in parts if part and id(part) not in blank] + list(waiting)
 
 
 def _result(call: Call) -> messages.ToolReturnPart:

@@ -2,17 +2,21 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator
+import dataclasses
+from collections.abc import AsyncGenerator, Iterator
 from typing import Any
 
 from pydantic_ai import exceptions, messages, models
 from pydantic_ai.direct import model_request_stream
+from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.tools import ToolDefinition
+from pydantic_ai.usage import RequestUsage
 
 from ...conf import Model
 from ...protocol.events import FinishReason, ReasoningDelta, TextDelta, Usage
-from .. import failures
-from ..base import Finish, ModelRequest, Output, ProviderError, Working
+from .. import failures, schemas
+from ..base import Finish, ModelRequest, Output, Prefill, ProviderError, Working
+from ..redaction import redact
 from .clients import Client
 from .messages import calls_in, kept_of, messages_of
 
@@ -22,6 +26,8 @@ REASONS: dict[str | None, FinishReason] = {
     "length": "length",
     "content_filter": "content_filter",
 }
+UNFINISHED = ("pause_turn", "server_timeout")
+MOST_PAUSES = 10
 
 
 class PydanticAI:
@@ -31,39 +37,52 @@ class PydanticAI:
         self._building: asyncio.Future[models.Model] | None = None
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Output]:
-        tools = [
-            ToolDefinition(
-                name=tool.name, description=tool.description, parameters_json_schema=tool.parameters
-            )
-            for tool in request.tools
-        ]
-        try:
-            async with model_request_stream(
-                await self._built(),
-                list(messages_of(request.instructions, request.turns)),
-                model_settings=self._client.settings,
-                model_request_parameters=models.ModelRequestParameters(function_tools=tools),
-            ) as reply:
-                try:
-                    async for event in reply:
-                        if (output := _output_of(event)) is not None:
-                            yield output
-                except (asyncio.CancelledError, GeneratorExit):
-                    _hang_up(reply)
-                    raise
-                response = reply.get()
-        except (exceptions.AgentRunError, exceptions.UserError) as error:
-            raise self._failure(error) from None
-        if response.usage.input_tokens:
-            yield Usage(response.usage.input_tokens, response.usage.output_tokens)
-        given = (response.provider_details or {}).get("finish_reason")
-        if response.finish_reason == "error":
+        sent = list(messages_of(request.instructions, request.turns))
+        if request.prefix:
+            sent.append(messages.ModelResponse([messages.TextPart(request.prefix)]))
+        given = self._client.settings | request.quirks.params
+        settings: Any = {name: value for name, value in given.items() if value is not None}
+        pieces: list[messages.ModelResponse] = []
+        # Anthropic pauses a long turn, and goes on when it is sent what it has said.
+        while not pieces or (pieces[-1].state == "suspended" and len(pieces) <= MOST_PAUSES):
+            try:
+                model = await self._built()
+                async with model_request_stream(
+                    model,
+                    [*sent, *pieces],
+                    model_settings=settings,
+                    model_request_parameters=_parameters(request, model),
+                ) as reply:
+                    try:
+                        async for event in reply:
+                            if (output := _output_of(event)) is not None:
+                                yield output
+                    except (asyncio.CancelledError, GeneratorExit):
+                        _hang_up(reply)
+                        raise
+                    pieces.append(reply.get())
+            except (exceptions.AgentRunError, exceptions.UserError) as error:
+                raise self._failure(error) from None
+            if (used := sum((piece.usage for piece in pieces), RequestUsage())).input_tokens:
+                yield Usage(used.input_tokens, used.output_tokens)
+        whole = dataclasses.replace(pieces[-1], parts=[part for piece in pieces for part in piece.parts])
+        for output in self._ending(whole):
+            yield output
+
+    def _ending(self, response: messages.ModelResponse) -> Iterator[Output]:
+        details = response.provider_details or {}
+        given = details.get("finish_reason")
+        if response.finish_reason == "error" or given in UNFINISHED:
             raise failures.refusal(self._model, 200, f"finish reason {given or 'error'}")
+        if details.get("refusal") and not response.text:
+            yield TextDelta(str(details["refusal"]))
         # pydantic-ai takes a stream that merely ends for a whole reply.
         if response.finish_reason or given:
-            for call in calls_in(response):
-                yield call
+            yield from calls_in(response)
             yield Finish(REASONS.get(response.finish_reason, "unknown"), kept_of(response))
+
+    async def prefill(self) -> Prefill:
+        return self._client.prefill
 
     async def _built(self) -> models.Model:
         if not self._building or (self._building.done() and self._building.exception()):
@@ -89,12 +108,26 @@ class PydanticAI:
             case exceptions.ContentFilterError():
                 return failures.refusal(model, 200, "content filter")
             case exceptions.UserError():
-                said = failures.redact(model, error.message)
-                return ProviderError(f"The model {model.name} is set up wrongly: {said}", "model_setup")
+                said = redact(model, error.message)
+                return ProviderError(
+                    f"The model {model.name} is set up wrongly: {said}", "model_setup", said=said
+                )
         return failures.unreadable(model, "a reply that cannot be read")
 
     async def close(self) -> None:
         await self._client.close()
+
+
+def _parameters(request: ModelRequest, model: models.Model) -> models.ModelRequestParameters:
+    schema = request.output_schema
+    if schema and schema.get("type") == "object" and model.profile.get("supports_json_schema_output"):
+        wanted = OutputObjectDefinition(schemas.repaired(schema), name="output")
+        return models.ModelRequestParameters(output_mode="native", output_object=wanted)
+    tools = [
+        ToolDefinition(name=tool.name, description=tool.description, parameters_json_schema=tool.parameters)
+        for tool in request.tools
+    ]
+    return models.ModelRequestParameters(function_tools=tools)
 
 
 def _hang_up(reply: Any) -> None:
