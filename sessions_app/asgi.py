@@ -20,10 +20,8 @@ def get_asgi_application(
     django.setup(set_prefix=False)
     # These need the app registry, which is ready only now.
     from .server import access_log, hooks
-    from .web import body_limit
 
     access_log.hide(secret_paths)
-    body_limit.whole_site = limit_all_bodies
     if "daphne.server" in sys.modules:
         hooks.follow_reactor()
-    return hooks.Application()
+    return hooks.Application(limit_all_bodies)

@@ -2,19 +2,13 @@
 
 import asyncio
 import contextlib
+import contextvars
 import logging
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable, Iterator
 from time import monotonic
-from uuid import UUID
 
-from django.db import IntegrityError
-
-from ..errors import Refusal, Unavailable
-from ..models import Decision, Session
-from ..protocol.phases import Phase
-from ..store import db, decisions, leases
-from ..store.create import Holder, create
-from ..store.intake import NewSession
+from ..errors import Unavailable
+from ..store import db, leases
 from . import receivers
 from .follow import Tails
 from .hints import Hints
@@ -39,6 +33,15 @@ def current() -> "Worker":
     if loop not in _workers:
         _workers[loop] = Worker(loop)
     return _workers[loop]
+
+
+@contextlib.contextmanager
+def temporary() -> Iterator["Worker"]:
+    """The same for a loop that ends with this block."""
+    try:
+        yield current()
+    finally:
+        _workers.pop(asyncio.get_running_loop(), None)
 
 
 def running() -> list["Worker"]:
@@ -72,51 +75,9 @@ class Worker:
         self._heartbeat = spawn(forever(self.lease.beat), "heartbeat")
         self._tasks = [spawn(forever(work), work.__name__) for work in upkeep] + self.hints.start()
 
-    async def ready(self) -> None:
-        """Raise `Unavailable` unless this worker can take a new session."""
-        if self.lease.draining:
-            raise Unavailable("This server is shutting down. Try again.", "draining")
-        if not self.lease.registered.is_set():
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self.lease.registered.wait(), db.QUEUE_SECONDS)
-        if not self.lease.fresh:
-            raise Unavailable
-
-    async def create(self, new: NewSession) -> Session:
-        await self.ready()
-        if self.producers.room <= 0:
-            raise Unavailable("The server is at its capacity. Try again shortly.", "overloaded")
-        self.producers.starting.add(new.ask.id)
-        # In a task of its own: a caller that disconnects must not leave a stored session unstarted.
-        outcome = await asyncio.shield(spawn(self._create(new), "create a session"))
-        if isinstance(outcome, Refusal):
-            raise outcome
-        return outcome
-
-    async def _create(self, new: NewSession) -> Session | Refusal:
-        try:
-            session, claim = await db.write(create, new, Holder(self.lease.id, self.lease.name))
-        except IntegrityError:  # the lease has just been lost
-            return Unavailable()
-        except Refusal as refusal:
-            return refusal
-        finally:
-            self.producers.starting.discard(new.ask.id)
-        if claim:
-            self.producers.start(claim)
-        else:
-            self.hints.tell("pending", session.id)
-        self.hints.tell("owner", session.owner_id)
-        return session
-
-    async def cancel(self, session_id: UUID, by: str) -> Phase:
-        phase = await db.write(decisions.cancel, session_id, by)
-        self.hints.tell("pending", session_id)
-        return phase
-
-    async def decide(self, decision: Decision) -> None:
-        await db.write(decisions.record, decision)
-        self.hints.tell("pending", decision.session_id)
+    def call_soon(self, callback: Callable[[], None]) -> None:
+        """From any thread. The callback gets an empty context, so nothing of a request outlives it."""
+        self.loop.call_soon_threadsafe(callback, context=contextvars.Context())
 
     def hurry(self) -> None:
         """Cut a drain short."""

@@ -9,7 +9,9 @@ from daphne.http_protocol import WebRequest
 from twisted.internet import tcp
 
 from ..conf import config
+from ..errors import TooLarge
 from ..web import body_limit
+from ..web.handler import Handler
 
 LINGER_SECONDS = 2
 
@@ -47,12 +49,13 @@ class Request(WebRequest):  # type: ignore[misc]
             return
         self._judged = True
         path = unquote(self.channel._path.partition(b"?")[0])
-        if body_limit.applies({"path": path, "root_path": self.server.root_path}):
+        scope = {"method": "POST", "path": path, "root_path": self.server.root_path}
+        if any(handler.limits_body(scope) for handler in Handler.loaded):
             self._refuse()
 
     def _refuse(self) -> None:
         self._refused = True
-        response = body_limit.reply(self.getHeader(b"Origin") or b"")
+        response = body_limit.early_reply(TooLarge(config().max_body_bytes), self.getHeader(b"Origin") or b"")
         response["Content-Length"], response["Connection"] = len(response.content), "close"
         self.requestHeaders.removeHeader(b"Expect")
         self.channel.transport.write(b"HTTP/1.1 413 Content Too Large\r\n" + response.serialize())

@@ -81,13 +81,17 @@ class Job:
         except TimeoutError:
             if not limit.expired():
                 raise
-            self.give_up()
+            self._give_up()
             if not self._started:
                 raise Overloaded from None
             outages.report(f"no answer in {seconds} s")
             raise Unavailable from None
 
-    def give_up(self) -> None:
+    def abandon(self) -> None:
+        """Nobody needs the outcome. Work that is about to end anyway may."""
+        asyncio.get_running_loop().call_later(STOP_SECONDS, self._give_up)
+
+    def _give_up(self) -> None:
         if not self._given_up:
             self._given_up = True
             if self._database:

@@ -122,7 +122,7 @@ async def _read(lane: Lane, query: Callable[[], Result], seconds: float | None) 
     try:
         return await _run(lane, job, query, seconds)
     except asyncio.CancelledError:
-        job.give_up()
+        job.abandon()
         raise
 
 

@@ -19,8 +19,8 @@ from ..protocol.text import clean
 from ..store import tokens
 from ..store.access import Caller
 from ..store.intake import refusing
+from .routes import SAFE_METHODS
 
-SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 AMBIENT_SCHEMES = ("", "basic", "digest", "negotiate", "ntlm")  # none, or one that a browser adds by itself
 GUEST_LIST = "unbroken_conversations"
 GUEST_LIST_LENGTH = 200
@@ -28,12 +28,7 @@ GUEST_SECRET = "unbroken_guest_secret"
 GUEST_KEY_LENGTH = 32  # a key this long is taken to be random, and so a secret by itself
 
 
-class _Csrf(CsrfViewMiddleware):
-    def _reject(self, request: HttpRequest, reason: str) -> HttpResponse:
-        raise Refusal(403, "csrf", f"The CSRF check failed: {reason}")
-
-
-_csrf = _Csrf(lambda request: HttpResponse())
+_csrf = CsrfViewMiddleware(lambda request: HttpResponse())
 
 
 def bearer_token(request: HttpRequest) -> str | None:
@@ -121,7 +116,9 @@ def _from_unlisted_origin(request: HttpRequest) -> bool:
 
 def _check_csrf(request: HttpRequest) -> None:
     _csrf.process_request(request)
-    _csrf.process_view(request, lambda: HttpResponse(), (), {})
+    if _csrf.process_view(request, lambda: HttpResponse(), (), {}) is not None:
+        message = "The CSRF check failed. Send the CSRF token in its header, from this site's own origin."
+        raise Refusal(403, "csrf", message)
 
 
 def guest_secret(request: HttpRequest) -> str:

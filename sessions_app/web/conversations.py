@@ -4,16 +4,16 @@ from typing import Any
 from uuid import UUID
 
 import msgspec
-from asgiref.sync import sync_to_async
 from django.http import HttpRequest, HttpResponse
 from django.urls import path
 
 from ..models import Conversation
-from ..runtime import worker
-from ..store import access, conversations, db, log
+from ..runtime.from_threads import hint
+from ..store import access, conversations, log
 from ..store.access import Caller
 from .bodies import json_body
 from .endpoint import endpoint, json_reply
+from .routes import SLOW, on
 
 
 class _Rename(msgspec.Struct):
@@ -35,34 +35,35 @@ def whole(caller: Caller, conversation_id: UUID) -> dict[str, Any]:
     return {**summary(conversation), "sessions": [log.snapshot(session) for session in sessions]}
 
 
-async def list_page(request: HttpRequest, caller: Caller) -> HttpResponse:
+@on(SLOW)
+def list_page(request: HttpRequest, caller: Caller) -> HttpResponse:
     query, before = request.GET.get("q", ""), request.GET.get("before", "")
-    page = await db.read_long(lambda: conversations.page(access.listed(caller), query, before))
+    page = conversations.page(access.listed(caller), query, before)
     return json_reply({"conversations": [summary(each) for each in page.conversations], "next": page.next})
 
 
-async def read(request: HttpRequest, caller: Caller, conversation_id: str) -> HttpResponse:
-    return json_reply(await db.read_long(whole, caller, access.parse_id(conversation_id, "conversation")))
+@on(SLOW)
+def read(request: HttpRequest, caller: Caller, conversation_id: str) -> HttpResponse:
+    return json_reply(whole(caller, access.parse_id(conversation_id, "conversation")))
 
 
 def _writable(caller: Caller, conversation_id: str) -> Conversation:
     return access.conversation(caller, access.parse_id(conversation_id, "conversation"), "write")
 
 
-async def rename(request: HttpRequest, caller: Caller, conversation_id: str) -> HttpResponse:
-    conversation = await sync_to_async(_writable)(caller, conversation_id)
-    renamed = await db.write(conversations.rename, conversation, json_body(request, _Rename).title)
-    worker.current().hints.tell("owner", conversation.owner_id)
+def rename(request: HttpRequest, caller: Caller, conversation_id: str) -> HttpResponse:
+    conversation = _writable(caller, conversation_id)
+    renamed = conversations.rename(conversation, json_body(request, _Rename).title)
+    hint("owner", conversation.owner_id)
     return json_reply(summary(renamed))
 
 
-async def delete(request: HttpRequest, caller: Caller, conversation_id: str) -> HttpResponse:
-    conversation = await sync_to_async(_writable)(caller, conversation_id)
-    await db.write(conversations.hide, parsed := conversation.id, caller.name)
-    hints = worker.current().hints
-    hints.tell("owner", conversation.owner_id)
-    hints.tell("pending", parsed)
-    hints.tell("deleted", parsed)
+def delete(request: HttpRequest, caller: Caller, conversation_id: str) -> HttpResponse:
+    conversation = _writable(caller, conversation_id)
+    conversations.hide(conversation.id, caller.name)
+    hint("owner", conversation.owner_id)
+    hint("pending", conversation.id)
+    hint("deleted", conversation.id)
     return HttpResponse(status=204)
 
 

@@ -28,7 +28,8 @@ from ..runtime.timing import nap
 from ..store import db
 from ..store.access import Caller, OwnerId
 from .callers import guest_conversations
-from .endpoint import count_stream, endpoint, stream_reply
+from .endpoint import endpoint
+from .waiting import count_stream, stream_reply
 
 POLL_SECONDS = 1
 LEAST_PAUSE_SECONDS = 0.1
@@ -78,7 +79,7 @@ class Watcher:
 
     @contextlib.asynccontextmanager
     async def watching(self, owner_id: OwnerId) -> AsyncGenerator[None]:
-        tally = await db.read_patiently(_tallies, {owner_id})
+        tally = await db.read_long_patiently(_tallies, {owner_id})
         self._tallies = tally | self._tallies
         self._feeds[owner_id] += 1
         if not self._poller:
@@ -100,7 +101,7 @@ class Watcher:
 
     async def _poll(self) -> None:
         began, since = timezone.now(), self._polled_at - OVERLAP
-        recent = await db.read(_changes, set(self._feeds), since)
+        recent = await db.read_long(_changes, set(self._feeds), since)
         # Rows that are new, and rows that went before their time: purged.
         differing = recent ^ {change for change in self._seen if change.at > since}
         self._seen, self._polled_at = recent, began
@@ -117,7 +118,7 @@ class Watcher:
 
     async def _notice_purges(self) -> None:
         """An old conversation can be deleted and purged between two polls, which only a tally shows."""
-        for owner_id, tally in (await db.read(_tallies, set(self._feeds))).items():
+        for owner_id, tally in (await db.read_long(_tallies, set(self._feeds))).items():
             if self._tallies.get(owner_id, tally) != tally:
                 self._tallies[owner_id] = tally
                 _publish(_channel(owner_id), None)
@@ -145,14 +146,18 @@ async def _frames(owner_id: OwnerId, channels: set[str]) -> AsyncGenerator[bytes
             yield frame.encode()
 
 
-async def feed(request: HttpRequest, caller: Caller) -> HttpResponseBase:
+def feed(request: HttpRequest, caller: Caller) -> HttpResponseBase:
     if caller.user:
-        await count_stream(request, caller)
+        count_stream(request, caller)
         channels = {_channel(caller.owner_id)}
     else:
         # Not counted: guests share one limit, which idle pages would use up.
-        channels = {_channel(None, each) for each in await db.read(guest_conversations, request)}
-    return stream_reply(request, _frames(caller.owner_id, channels)) if channels else HttpResponse(status=204)
+        channels = {_channel(None, each) for each in guest_conversations(request)}
+    return (
+        stream_reply(request, caller, _frames(caller.owner_id, channels))
+        if channels
+        else HttpResponse(status=204)
+    )
 
 
 feed_view = endpoint(GET=feed)

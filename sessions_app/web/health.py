@@ -1,21 +1,19 @@
-from django.db import connection
 from django.http import HttpRequest, HttpResponse
 
-from ..runtime import worker
-from ..store import db
+from ..runtime import from_threads
+from ..store import sql
 from .endpoint import json_reply, public_endpoint
+from .routes import URGENT, on
+from .visit import worker_of
 
 
-async def _readiness(request: HttpRequest) -> HttpResponse:
+@on(URGENT)
+def _readiness(request: HttpRequest) -> HttpResponse:
     """Whether this worker can take a new session."""
-    await worker.current().ready()
-    await db.read(_reach_database)
+    if worker := worker_of(request):
+        from_threads.require_ready(worker)
+    sql.rows("SELECT 1")
     return json_reply({"status": "ok"})
-
-
-def _reach_database() -> None:
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT 1")
 
 
 healthz = public_endpoint(GET=_readiness, HEAD=_readiness)

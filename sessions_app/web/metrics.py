@@ -15,9 +15,10 @@ from ..conf import config
 from ..errors import Refusal
 from ..models import LIVE, OpenStream, Session, Worker
 from ..protocol.phases import LIVE_PHASES, Phase
-from ..store import db, leases, tallies
+from ..store import leases, tallies
 from ..store.access import Caller
 from .endpoint import endpoint
+from .routes import SLOW, on
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 # A tally's name: its metric, help, labels beside the model, and the series that exist from the start.
@@ -95,14 +96,15 @@ def _histograms(totals: dict[tallies.Key, float], models: list[str]) -> Iterator
         yield histogram
 
 
-async def scrape(request: HttpRequest, caller: Caller) -> HttpResponse:
+@on(SLOW)
+def scrape(request: HttpRequest, caller: Caller) -> HttpResponse:
     if not caller.user:
         raise Refusal(401, "unauthenticated", "Metrics need a staff user's sign-in or API token.")
     if not getattr(caller.user, "is_staff", False):
         raise Refusal(403, "staff_only", "Metrics are for staff.")
-    while await db.write(tallies.add):
+    while tallies.add():
         pass
-    text = await db.read(generate_latest, _Database())
+    text = generate_latest(_Database())
     return HttpResponse(text, CONTENT_TYPE, headers={"Cache-Control": "no-store"})
 
 

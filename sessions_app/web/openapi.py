@@ -192,7 +192,7 @@ def _schemas() -> Json:
     }
 
 
-async def _document(request: HttpRequest) -> HttpResponse:
+def _document(request: HttpRequest) -> HttpResponse:
     ready = {"200": _reply("It can.", _object(status={"const": "ok"})), "503": _refused("It cannot.")}
     health = {"operationId": "checkHealth", "summary": "Can this worker take a session?", "responses": ready}
     cookie = {

@@ -1,20 +1,21 @@
 """The core endpoints: create, stream, cancel, snapshot and approve."""
 
+import asyncio
 import contextlib
 from collections.abc import AsyncGenerator
 from typing import Annotated, Any
 from uuid import UUID
 
 import msgspec
-from asgiref.sync import sync_to_async
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from msgspec import UNSET, UnsetType
 
 from ..errors import BadRequest, Refusal
-from ..models import Session
-from ..protocol.events import PING_FRAME, Record
+from ..models import Decision, Session
+from ..protocol.events import PING_FRAME
 from ..protocol.phases import Phase
-from ..runtime import worker
+from ..runtime import from_threads, worker
+from ..runtime.follow import checked_extent
 from ..store import access, db, decisions, intake, log
 from ..store.access import Caller
 from ..store.create import earlier
@@ -22,9 +23,14 @@ from ..store.decisions import REASON_LIMIT
 from ..store.intake import Ask
 from .bodies import json_body
 from .callers import GUEST_KEY_LENGTH, guest_secret, remember_for_guest
-from .endpoint import count_stream, endpoint, json_reply, public_endpoint, stream_reply
+from .endpoint import endpoint, json_reply, public_endpoint
+from .routes import URGENT, on
+from .visit import Check, visit_of, worker_of
+from .waiting import count_stream, late_json, stream_reply
 
 CURSOR_DIGITS = 20  # beyond any log; Python refuses to read thousands
+START_SECONDS = 4  # enough for another worker's poll and a synchronous tool's grace
+START_CHECK_SECONDS = 0.03
 
 Reason = Annotated[str, msgspec.Meta(max_length=REASON_LIMIT)]
 
@@ -56,26 +62,26 @@ class _Input(msgspec.Struct):
     value: Any
 
 
-async def start(request: HttpRequest, ask: Ask) -> Session:
+def start(request: HttpRequest, ask: Ask) -> Session:
     """Start a session for an HTTP caller, under their `Idempotency-Key` if they sent one."""
     caller = ask.caller
     if key := request.META.get("HTTP_IDEMPOTENCY_KEY", "").strip():
         short = not caller.user and len(key) < GUEST_KEY_LENGTH
-        whose = f"guest {await db.read(guest_secret, request)}" if short else f"user {caller.owner_id}"
+        whose = f"guest {guest_secret(request)}" if short else f"user {caller.owner_id}"
         ask.idempotency_key = f"{whose}\n{key}"
     try:
-        session = await worker.current().create(await sync_to_async(intake.prepare)(ask, request))
+        session = from_threads.start(worker_of(request), intake.prepare(ask, request))
     except Refusal:
         # Whatever refuses it now, such as a full worker or a budget, an earlier try may have created it.
-        if not (ask.idempotency_key and (repeated := await db.read(earlier, ask))):
+        if not (ask.idempotency_key and (repeated := earlier(ask))):
             raise
         session = repeated
     if not caller.user:
-        await db.read(remember_for_guest, request, session.conversation_id)
+        remember_for_guest(request, session.conversation_id)
     return session
 
 
-async def create(request: HttpRequest, caller: Caller) -> HttpResponse:
+def create(request: HttpRequest, caller: Caller) -> HttpResponseBase:
     body = json_body(request, _Create)
     ask = Ask(
         caller=caller,
@@ -90,52 +96,76 @@ async def create(request: HttpRequest, caller: Caller) -> HttpResponse:
         when_busy=body.when_busy or "refuse",
         continues=access.optional_id(body.continues, "session"),
     )
-    session = await start(request, ask)
-    return json_reply({"id": session.id, "conversationId": session.conversation_id}, 201)
+    session = start(request, ask)
+    created = {"id": session.id, "conversationId": session.conversation_id}
+    if session.phase == Phase.QUEUED and ask.when_busy == "refuse" and visit_of(request):
+        document = msgspec.json.encode(created)
+        body_when_started = _when_started(session.id, document)
+        return late_json(request, caller, body_when_started, may_read(session.id), lambda: document, 201)
+    return json_reply(created, 201)
 
 
-async def snapshot(request: HttpRequest, caller: Caller, session_id: str) -> HttpResponse:
-    session = await sync_to_async(access.session)(caller, access.parse_id(session_id))
-    return json_reply(await db.read(log.snapshot, session))
+async def _when_started(session_id: UUID, document: bytes) -> AsyncGenerator[bytes]:
+    """A client that did not ask for a queue expects the answer that gave way to have ended."""
+    queued = Session.objects.filter(id=session_id, phase=Phase.QUEUED)
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(START_SECONDS):
+            while await db.read_log(queued.exists):
+                await asyncio.sleep(START_CHECK_SECONDS)
+    yield document
 
 
-async def stop(caller: Caller, session_id: UUID) -> Phase:
-    await sync_to_async(access.require_session)(caller, session_id, "write")
-    return await worker.current().cancel(session_id, caller.name)
+def snapshot(request: HttpRequest, caller: Caller, session_id: str) -> HttpResponse:
+    session = access.session(caller, access.parse_id(session_id))
+    return json_reply(log.snapshot(session))
 
 
-async def cancel(request: HttpRequest, caller: Caller, session_id: str) -> HttpResponse:
-    return json_reply({"phase": await stop(caller, access.parse_id(session_id))}, 202)
+def stop(caller: Caller, session_id: UUID) -> Phase:
+    access.require_session(caller, session_id, "write")
+    phase = decisions.cancel(session_id, caller.name)
+    from_threads.hint("pending", session_id)
+    return phase
 
 
-async def approve(request: HttpRequest, caller: Caller, session_id: str, call_id: str) -> HttpResponse:
+def decide(decision: Decision) -> None:
+    decisions.record(decision)
+    from_threads.hint("pending", decision.session_id)
+
+
+def may_read(session_id: UUID) -> Check:
+    return lambda request, caller: access.require_session(caller, session_id)
+
+
+@on(URGENT)
+def cancel(request: HttpRequest, caller: Caller, session_id: str) -> HttpResponse:
+    return json_reply({"phase": stop(caller, access.parse_id(session_id))}, 202)
+
+
+@on(URGENT)
+def approve(request: HttpRequest, caller: Caller, session_id: str, call_id: str) -> HttpResponse:
     session, body = access.parse_id(session_id), json_body(request, DecisionBody)
-    verdict = await sync_to_async(decisions.verdict)(
-        caller, session, call_id, body.approved, body.reason or ""
-    )
-    await worker.current().decide(verdict)
+    verdict = decisions.verdict(caller, session, call_id, body.approved, body.reason or "")
+    decide(verdict)
     return json_reply({"approved": body.approved}, 202)
 
 
-async def answer_question(
-    request: HttpRequest, caller: Caller, session_id: str, request_id: str
-) -> HttpResponse:
+@on(URGENT)
+def answer_question(request: HttpRequest, caller: Caller, session_id: str, request_id: str) -> HttpResponse:
     session, value = access.parse_id(session_id), json_body(request, _Input).value
-    await worker.current().decide(await sync_to_async(decisions.reply)(caller, session, request_id, value))
+    decide(decisions.reply(caller, session, request_id, value))
     return json_reply({"value": value}, 202)
 
 
-async def stream(request: HttpRequest, caller: Caller, session_id: str) -> HttpResponseBase:
-    await sync_to_async(access.require_session)(caller, session := access.parse_id(session_id))
+def stream(request: HttpRequest, caller: Caller, session_id: str) -> HttpResponseBase:
+    access.require_session(caller, session := access.parse_id(session_id))
     cursor = max(
         whole_number("after", request.GET.get("after", "0")),
         whole_number("Last-Event-ID", request.META.get("HTTP_LAST_EVENT_ID") or "0"),
     )
-    batches = await worker.current().tails.open(session, cursor)
-    if not batches:
+    if not (extent := checked_extent(session, cursor)):
         return HttpResponse(status=204)
-    await count_stream(request, caller)
-    return stream_reply(request, _frames(batches))
+    count_stream(request, caller)
+    return stream_reply(request, caller, _frames(session, cursor, extent), may_read(session))
 
 
 def whole_number(name: str, text: str) -> int:
@@ -145,8 +175,8 @@ def whole_number(name: str, text: str) -> int:
     return int(digits.lstrip("0")[:CURSOR_DIGITS] or "0")
 
 
-async def _frames(batches: AsyncGenerator[list[Record]]) -> AsyncGenerator[bytes]:
-    async with contextlib.aclosing(batches):
+async def _frames(session_id: UUID, cursor: int, extent: log.Extent) -> AsyncGenerator[bytes]:
+    async with contextlib.aclosing(worker.current().tails.follow(session_id, cursor, extent)) as batches:
         async for records in batches:
             yield ("".join([record.frame for record in records]) or PING_FRAME).encode()
 

@@ -11,7 +11,6 @@ from django.db import OperationalError, connection
 from django.template import RequestContext, Template
 from django.test.utils import CaptureQueriesContext
 
-from sessions_app.web.endpoint import CLEANUP
 from sessions_app.web.pages import views
 from tests.page import history
 from tests.page.chat import conversation_url
@@ -92,7 +91,7 @@ def test_markdown_export_shows_what_could_fetch_as_source(signed_in, alice, mode
 def test_a_long_conversation_costs_the_queries_and_bytes_of_a_short_one(rf, admin_user):
     def cost(turns):
         request = rf.get("/")
-        request.user, request.scope = admin_user, {CLEANUP: None}
+        request.user, request._dont_enforce_csrf_checks = admin_user, True
         conversation = history.add_conversation(admin_user, turns)
         with CaptureQueriesContext(connection) as queries:
             page = views.chat(request, conversation_id=str(conversation.id))
@@ -121,7 +120,7 @@ def test_a_database_outage_is_a_503_with_retry_after(rf, admin_user):
         raise OperationalError("database is locked")
 
     request = rf.get("/")
-    request.user, request.scope = admin_user, {CLEANUP: None}
+    request.user, request._dont_enforce_csrf_checks = admin_user, True
     with connection.execute_wrapper(unavailable):
         page = views.chat(request)
     assert (page.status_code, page["Retry-After"]) == (503, "1")

@@ -6,7 +6,7 @@ The log is the history. The client's list only says which session a new prompt f
 import contextlib
 import hashlib
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse
@@ -16,13 +16,14 @@ from ...models import Session
 from ...protocol.fold import Answer
 from ...protocol.phases import LIVE_PHASES, Phase
 from ...protocol.text import clean
-from ...store import access, chats, db
+from ...store import access, chats
 from ...store.access import Caller
 from ...store.chats import Link
 from ...store.intake import Ask
 from .. import sessions
 from ..callers import GUEST_KEY_LENGTH, guest_secret
 from ..endpoint import json_reply
+from ..routes import URGENT, on
 from .requests import KEY_LENGTH, Unsupported
 
 UUID_LENGTH = 36
@@ -38,13 +39,27 @@ class Message(NamedTuple):
         return None if self.role == "user" else _uuid(self.id[:UUID_LENGTH])
 
 
+class Choice(NamedTuple):
+    """What a client says beside its prompt."""
+
+    model: str | None
+    assistant: str | None
+    data: dict[str, Any]
+
+
 def prompt_id(session: Session | Link) -> str:
     """The id of the user's message that a session answers."""
     return session.client_key or f"{session.id}-prompt"
 
 
 class Chat:
-    def __init__(self, request: HttpRequest, caller: Caller, chat_id: str, posted: Sequence[Message]) -> None:
+    def __init__(
+        self, request: HttpRequest, caller: Caller, chat_id: str, posted: Sequence[Message] = ()
+    ) -> None:
+        """A chat that is unknown, or another's, is an empty one."""
+        if len(chat_id) > KEY_LENGTH:
+            raise BadRequest(f"A chat's id may have at most {KEY_LENGTH} characters.")
+        chat_id = clean(chat_id)
         self._request = request
         self._caller = caller
         self._posted = posted
@@ -54,15 +69,6 @@ class Chat:
         found = found or self._unkeyed_id
         self._links = {link.id: link for link in chats.links(found)} if found else {}
         self.newest = next(reversed(self._links.values()), None)
-
-    @classmethod
-    async def find(
-        cls, request: HttpRequest, caller: Caller, chat_id: str, posted: Sequence[Message] = ()
-    ) -> Self:
-        """A chat that is unknown, or another's, is an empty one."""
-        if len(chat_id) > KEY_LENGTH:
-            raise BadRequest(f"A chat's id may have at most {KEY_LENGTH} characters.")
-        return await db.read(cls, request, caller, clean(chat_id), posted)
 
     def _key_of(self, chat_id: str) -> str:
         if self._caller.user:
@@ -90,18 +96,18 @@ class Chat:
             raise NotFound("answer in this chat. To start one, end the messages with the user's")
         return message.session_id
 
-    async def answer(self, session_id: UUID) -> tuple[Session, Answer]:
-        return await db.read(chats.answer, self._caller, session_id)
+    def answer(self, session_id: UUID) -> tuple[Session, Answer]:
+        return chats.answer(self._caller, session_id)
 
-    async def branch(self) -> list[tuple[Session, Answer]]:
+    def branch(self) -> list[tuple[Session, Answer]]:
         """The newest session and those that it follows, oldest first."""
         ids, link = [], self.newest
         while link:
             ids.append(link.id)
             link = self._links.get(link.parent_id) if link.parent_id else None
-        return await db.read_long(chats.answers, ids)
+        return chats.answers(ids)
 
-    async def ask(self, prompt: str, model: str | None, attempt: str) -> tuple[Session, Answer | None]:
+    def ask(self, prompt: str, choice: Choice, attempt: str) -> tuple[Session, Answer | None]:
         """Answer the last posted message. With an `Answer`, this request repeats the one that began it.
 
         Requests with the same `attempt`, if the protocol gives one, get the same session.
@@ -109,7 +115,9 @@ class Chat:
         new = Ask(
             caller=self._caller,
             prompt=prompt,
-            model=model,
+            model=choice.model,
+            assistant=choice.assistant,
+            data=choice.data,
             conversation_id=self._unkeyed_id,
             conversation_key="" if self._unkeyed_id else self._key,
             parent_id=self._parent(),
@@ -119,13 +127,13 @@ class Chat:
             new.idempotency_key = repr(
                 ("chat", new.caller.owner_id, attempt, new.client_key, new.request_hash)
             )
-        session_id = await self._running_twin(new)
+        session_id = self._running_twin(new)
         if not session_id:
-            session = await sessions.start(self._request, new)
+            session = sessions.start(self._request, new)
             if session.id == new.id:
                 return session, None
             session_id = session.id
-        return await self.answer(session_id)
+        return self.answer(session_id)
 
     def _parent(self) -> UUID | None:
         by_prompt = {prompt_id(link): link for link in self._links.values()}
@@ -139,20 +147,21 @@ class Chat:
         # A client may send its last message alone.
         return edited.parent_id if edited else self.newest and self.newest.id
 
-    async def _running_twin(self, new: Ask) -> UUID | None:
+    def _running_twin(self, new: Ask) -> UUID | None:
         """A client that lost its connection asks again, while its answer is still being written."""
         twin = self.newest
         if not twin or twin[1:] != (new.parent_id, new.client_key, Phase.STREAMING):
             return None
-        session = await db.read(access.session, new.caller, twin.id)
+        session = access.session(new.caller, twin.id)
         return twin.id if session.prompt == new.prompt and new.model in (None, session.model) else None
 
 
-async def stop(request: HttpRequest, caller: Caller, chat_id: str) -> HttpResponse:
-    newest = (await Chat.find(request, caller, chat_id)).newest
+@on(URGENT)
+def stop(request: HttpRequest, caller: Caller, chat_id: str) -> HttpResponse:
+    newest = Chat(request, caller, chat_id).newest
     if not newest or newest.phase not in LIVE_PHASES:
         return HttpResponse(status=204)
-    return json_reply({"phase": await sessions.stop(caller, newest.id)}, 202)
+    return json_reply({"phase": sessions.stop(caller, newest.id)}, 202)
 
 
 def _uuid(text: str) -> UUID | None:

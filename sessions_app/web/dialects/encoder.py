@@ -71,9 +71,9 @@ class Encoder(ABC):
         self._close_prose()
         self._on_pause()
 
-    def lose(self) -> None:
+    def lose(self, why: Failure = LOST) -> None:
         """The log stops short. No client minds a stream that just ends, so this one fails."""
-        self._end(msgspec.structs.replace(self._fold.answer, phase=Phase.FAILED, error=LOST))
+        self._end(msgspec.structs.replace(self._fold.answer, phase=Phase.FAILED, error=why))
 
     def _grow(self, event_id: int, event: events.Delta) -> None:
         self._fold.apply(event_id, event)

@@ -5,17 +5,18 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 from uuid import UUID
 
 import msgspec
-from asgiref.sync import sync_to_async
 from django.http import HttpRequest
 
 from ...errors import BadRequest, Refusal
-from ...runtime import worker
 from ...store import decisions
 from ...store.access import Caller
+from .. import sessions
 from ..bodies import converted, json_body
 
 KEY_LENGTH = 255
 EMPTY: tuple[object, ...] = (None, "", [], {})
+# A client that sends these beside its messages expects the model to get them.
+FOR_THE_MODEL = ("system", "instructions", "tools", "temperature")
 
 Key = Annotated[str, msgspec.Meta(min_length=1, max_length=KEY_LENGTH)]
 Shape = TypeVar("Shape", bound=msgspec.Struct)
@@ -52,6 +53,20 @@ def body_of(
     return shaped(json_body(request, dict[str, Any]), shape, ignored, defaults)
 
 
+def data_of(
+    fields: Mapping[str, Any], shape: type[msgspec.Struct], ignored: Collection[str] = ()
+) -> dict[str, Any]:
+    """The assistant's data: the fields that the shape does not know, and those of an object named `data`."""
+    for name in FOR_THE_MODEL:
+        if fields.get(name) not in EMPTY:
+            raise Unsupported(f"the field `{name}`")
+    known = {*shape.__struct_encode_fields__, *ignored, *FOR_THE_MODEL}
+    data = {name: value for name, value in fields.items() if name not in known}
+    if isinstance(data.get("data"), dict):
+        data.update(data.pop("data"))
+    return data
+
+
 class Content(msgspec.Struct):
     """One part of a user's message."""
 
@@ -75,14 +90,12 @@ def refuse_instructions(roles: Iterable[str]) -> None:
         raise Unsupported("a system message from the client", "Set SYSTEM_PROMPT on the server.")
 
 
-async def decide(caller: Caller, session_id: UUID, verdicts: Iterable[Verdict]) -> None:
+def decide(caller: Caller, session_id: UUID, verdicts: Iterable[Verdict]) -> None:
     # A repeated verdict is dropped here, so that a request costs no more writes than it has calls.
     for call_id, approved, reason in {verdict[:2]: verdict for verdict in verdicts}.values():
         try:
-            verdict = await sync_to_async(decisions.verdict)(
-                caller, session_id, call_id, approved, reason or ""
-            )
-            await worker.current().decide(verdict)
+            verdict = decisions.verdict(caller, session_id, call_id, approved, reason or "")
+            sessions.decide(verdict)
         except Refusal as refusal:
             # The stream then shows that the call was not run, which frees the client from asking again.
             if refusal.code != "ended":

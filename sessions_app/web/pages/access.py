@@ -16,7 +16,9 @@ from ...models import Conversation
 from ...store import access, outages
 from ...store.access import Caller
 from ..callers import visitor
-from ..endpoint import refusal_reply, require_asgi
+from ..endpoint import refusal_reply
+from ..routes import SLOW, on
+from ..visit import visit_of
 from .policy import content_security_policy
 
 View = Callable[..., HttpResponse]
@@ -32,7 +34,7 @@ def page_view(handler: View) -> View:
     @functools.wraps(handler)
     def view(request: HttpRequest, **path_arguments: str) -> HttpResponse:
         try:
-            require_asgi(request)
+            visit_of(request)  # refuses if the project is not set up
             response = handler(request, visitor(request), **path_arguments)
         except Refusal as refusal:
             response = _refuse(request, refusal)
@@ -45,7 +47,7 @@ def page_view(handler: View) -> View:
         response["X-DNS-Prefetch-Control"] = "off"  # or a link in an answer could leak through its host name
         return response
 
-    return non_atomic_requests(login_not_required(require_safe(never_cache(view))))
+    return on(SLOW)(non_atomic_requests(login_not_required(require_safe(never_cache(view)))))
 
 
 def _refuse(request: HttpRequest, refusal: Refusal) -> HttpResponse:

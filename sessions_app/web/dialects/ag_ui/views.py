@@ -9,12 +9,14 @@ from django.urls import path
 
 from ....errors import BadRequest, NotFound
 from ....store.access import Caller
-from ...endpoint import count_stream, endpoint, stream_reply
+from ...endpoint import endpoint
+from ...routes import SLOW, on
 from ...sessions import DecisionBody
-from ..chats import Chat, Message, prompt_id, stop
+from ...waiting import count_stream
+from ..chats import Chat, Choice, Message, prompt_id, stop
 from ..encoder import Json
-from ..following import follow
-from ..requests import Content, Key, Verdict, body_of, decide, prompt_of, refuse_instructions, shaped
+from ..following import stream_of
+from ..requests import Content, Key, Verdict, body_of, data_of, decide, prompt_of, refuse_instructions, shaped
 from .encoder import Run, RunEncoder
 
 
@@ -29,6 +31,7 @@ class _Prompt(msgspec.Struct):
 
 class _Props(msgspec.Struct):
     model: str | None = None
+    assistant: str | None = None
 
 
 class _Resume(msgspec.Struct, rename="camel"):
@@ -52,28 +55,29 @@ class _Input(msgspec.Struct, rename="camel"):
     resume: list[_Resume] | None = None
 
 
-async def run(request: HttpRequest, caller: Caller) -> HttpResponseBase:
+def run(request: HttpRequest, caller: Caller) -> HttpResponseBase:
     body = body_of(request, _Input, ignored={"protocolVersion", "parentRunId"})
-    props = shaped(body.forwarded_props or {}, _Props, ignored=())
+    props = shaped(body.forwarded_props or {}, _Props)
+    choice = Choice(props.model, props.assistant, data_of(body.forwarded_props or {}, _Props))
     posted = [Message(*msgspec.structs.astuple(shaped(each, _Message))) for each in body.messages]
     refuse_instructions(message.role for message in posted)
     resume = body.resume or []
     verdicts = [entry.verdict for entry in resume]
     if not (posted or resume):
         raise BadRequest("prompt is required", "prompt_required")
-    chat = await Chat.find(request, caller, body.thread_id, posted)
-    await count_stream(request, caller)
+    chat = Chat(request, caller, body.thread_id, posted)
+    count_stream(request, caller)
     last = posted[-1] if posted else None
     # The client sends no new message without cancelling its interrupts, which a new session does anyway.
     if last and last.role == "user" and all(entry.status == "cancelled" for entry in resume):
         prompt = prompt_of(shaped(body.messages[-1], _Prompt).content)
-        session, answer = await chat.ask(prompt, props.model, attempt=body.run_id)
+        session, answer = chat.ask(prompt, choice, attempt=body.run_id)
     else:
         session_id = _session_to_resume(chat, last)
-        await decide(caller, session_id, verdicts)
-        session, answer = await chat.answer(session_id)
+        decide(caller, session_id, verdicts)
+        session, answer = chat.answer(session_id)
     encoder = RunEncoder(Run(body.thread_id, body.run_id), body.messages, session, answer)
-    return stream_reply(request, await follow(encoder))
+    return stream_of(request, caller, encoder)
 
 
 def _session_to_resume(chat: Chat, last: Message | None) -> UUID:
@@ -86,11 +90,12 @@ def _session_to_resume(chat: Chat, last: Message | None) -> UUID:
     return chat.newest.id
 
 
-async def connect(request: HttpRequest, caller: Caller, chat_id: str) -> HttpResponseBase:
-    chat = await Chat.find(request, caller, chat_id)
-    await count_stream(request, caller)
+@on(SLOW)
+def connect(request: HttpRequest, caller: Caller, chat_id: str) -> HttpResponseBase:
+    chat = Chat(request, caller, chat_id)
+    count_stream(request, caller)
     this_run = Run(chat_id, request.GET.get("runId") or str(uuid4()))
-    branch = await chat.branch()
+    branch = chat.branch()
     if not branch:
         return HttpResponse(
             this_run.without_answer(), "text/event-stream", headers={"Cache-Control": "no-store"}
@@ -99,7 +104,7 @@ async def connect(request: HttpRequest, caller: Caller, chat_id: str) -> HttpRes
     for session, answer in branch:
         thread.append({"id": prompt_id(session), "role": "user", "content": session.prompt})
         thread += RunEncoder(this_run, [], session, answer).whole_messages()
-    return stream_reply(request, await follow(RunEncoder(this_run, thread, *branch[-1])))
+    return stream_of(request, caller, RunEncoder(this_run, thread, *branch[-1]))
 
 
 urlpatterns = [

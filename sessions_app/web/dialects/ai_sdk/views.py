@@ -1,6 +1,6 @@
 """Send, resume, stop, and the messages to show after a reload."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
@@ -10,11 +10,14 @@ from ....errors import Refusal
 from ....protocol.phases import LIVE_PHASES
 from ....protocol.text import clean
 from ....store.access import Caller
-from ...endpoint import count_stream, endpoint, json_reply, stream_reply
-from ..chats import Chat, Message, prompt_id, stop
+from ...bodies import json_body
+from ...endpoint import endpoint, json_reply
+from ...routes import SLOW, on
+from ...waiting import count_stream
+from ..chats import Chat, Choice, Message, prompt_id, stop
 from ..encoder import Json
-from ..following import follow
-from ..requests import Key, Verdict, body_of, decide, prompt_of, refuse_instructions
+from ..following import stream_of
+from ..requests import Key, Verdict, data_of, decide, prompt_of, refuse_instructions, shaped
 from .encoder import HeldPart, MessageEncoder, whole_message
 
 
@@ -30,24 +33,27 @@ class _Send(msgspec.Struct, rename="camel"):
     trigger: Literal["submit-message", "regenerate-message"] = "submit-message"
     message_id: str | None = None
     model: str | None = None
+    assistant: str | None = None
 
 
-async def send(request: HttpRequest, caller: Caller) -> HttpResponseBase:
-    body = body_of(request, _Send, ignored={"metadata"})
+def send(request: HttpRequest, caller: Caller) -> HttpResponseBase:
+    fields = json_body(request, dict[str, Any])
+    body = shaped(fields, _Send)
+    choice = Choice(body.model, body.assistant, data_of(fields, _Send, ignored={"metadata"}))
     refuse_instructions(message.role for message in body.messages)
-    chat = await Chat.find(request, caller, body.id, [Message(each.id, each.role) for each in body.messages])
-    await count_stream(request, caller)
+    chat = Chat(request, caller, body.id, [Message(each.id, each.role) for each in body.messages])
+    count_stream(request, caller)
     submits = body.trigger == "submit-message"
     named = (each for each in body.messages if (each.id, each.role) == (body.message_id, "assistant"))
     last = next(named, body.messages[-1]) if submits else body.messages[-1]
     if last.role == "assistant":
         session_id = chat.session_of(Message(last.id, last.role))
-        await decide(caller, session_id, _verdicts(last))
-        return await _reply(request, MessageEncoder(*await chat.answer(session_id), held=last.parts))
+        decide(caller, session_id, _verdicts(last))
+        return _reply(request, caller, MessageEncoder(*chat.answer(session_id), held=last.parts))
     # An edit or a regenerate may be meant twice; a message's first sending cannot.
     attempt = "first" if submits and not body.message_id else ""
-    asked = await chat.ask(prompt_of(last.parts), body.model, attempt)
-    return await _reply(request, MessageEncoder(*asked))
+    asked = chat.ask(prompt_of(last.parts), choice, attempt)
+    return _reply(request, caller, MessageEncoder(*asked))
 
 
 def _verdicts(message: _Message) -> list[Verdict]:
@@ -58,19 +64,20 @@ def _verdicts(message: _Message) -> list[Verdict]:
     ]
 
 
-async def resume(request: HttpRequest, caller: Caller, chat_id: str) -> HttpResponseBase:
-    chat = await Chat.find(request, caller, chat_id)
+def resume(request: HttpRequest, caller: Caller, chat_id: str) -> HttpResponseBase:
+    chat = Chat(request, caller, chat_id)
     # An answer may end while its reader is away, who would otherwise keep half of it.
     even_if_ended = request.GET.get("unfinished") == "true"
     if not chat.newest or not (chat.newest.phase in LIVE_PHASES or even_if_ended):
         return HttpResponse(status=204)
-    await count_stream(request, caller)
-    return await _reply(request, MessageEncoder(*await chat.answer(chat.newest.id)))
+    count_stream(request, caller)
+    return _reply(request, caller, MessageEncoder(*chat.answer(chat.newest.id)))
 
 
-async def messages(request: HttpRequest, caller: Caller, chat_id: str) -> HttpResponse:
+@on(SLOW)
+def messages(request: HttpRequest, caller: Caller, chat_id: str) -> HttpResponse:
     listed: list[Json] = []
-    for session, answer in await (await Chat.find(request, caller, chat_id)).branch():
+    for session, answer in Chat(request, caller, chat_id).branch():
         prompt = {
             "id": prompt_id(session),
             "role": "user",
@@ -80,8 +87,8 @@ async def messages(request: HttpRequest, caller: Caller, chat_id: str) -> HttpRe
     return json_reply(listed)
 
 
-async def _reply(request: HttpRequest, encoder: MessageEncoder) -> HttpResponseBase:
-    response = stream_reply(request, await follow(encoder))
+def _reply(request: HttpRequest, caller: Caller, encoder: MessageEncoder) -> HttpResponseBase:
+    response = stream_of(request, caller, encoder)
     response["x-vercel-ai-ui-message-stream"] = "v1"
     return response
 

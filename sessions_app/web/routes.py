@@ -1,0 +1,96 @@
+"""Which requests are ours, and which threads serve them. This is decided before any middleware runs."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
+
+from django.conf import settings
+from django.core.handlers.asgi import get_script_prefix
+from django.http.cookie import parse_cookie
+from django.urls import Resolver404, ResolverMatch, get_resolver, resolve
+
+from ..store.connection import HUNG_SECONDS
+from ..store.lanes import Lane, Share, Shares
+
+Scope = dict[str, Any]
+View = TypeVar("View", bound=Callable[..., Any])
+
+OUR_URLS = "sessions_app.urls"
+SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+ADMIN_SECONDS = 30
+
+
+class Route(NamedTuple):
+    lane: Lane
+    seconds: float | None = HUNG_SECONDS  # then the request gets 503, and its queries are stopped
+
+
+URGENT = Route(Lane("urgent", 6))  # Stop, decisions and /healthz
+ORDINARY = Route(Lane("request", 9))
+SLOW = Route(Lane("page", 6))  # pages, searches and exports
+RECHECK = Route(Lane("recheck", 3))  # whether open streams may stay open
+_ADMIN_READ, _ADMIN_ACTION = Route(SLOW.lane, ADMIN_SECONDS), Route(SLOW.lane, None)
+
+
+def on(route: Route) -> Callable[[View], View]:
+    """Choose the threads of a page, or of one method of an endpoint, whose default is `ORDINARY`."""
+
+    def mark(view: View) -> View:
+        vars(view)["unbroken_route"] = route
+        return view
+
+    return mark
+
+
+def chosen_for(view: object) -> Route | None:
+    return getattr(view, "unbroken_route", None)
+
+
+def route_of(scope: Scope) -> Route | None:
+    """None for the project's own views."""
+    if not (match := match_of(scope)):
+        return None
+    if "admin" in match.app_names and (match.url_name or "").startswith("sessions_app_"):
+        return _ADMIN_READ if scope["method"] in SAFE_METHODS else _ADMIN_ACTION
+    handlers: Mapping[str, object] = getattr(match.func, "unbroken_handlers", {})
+    return chosen_for(handlers.get(scope["method"])) or chosen_for(match.func)
+
+
+def match_of(scope: Scope) -> ResolverMatch | None:
+    path = scope["path"].removeprefix(get_script_prefix(scope).rstrip("/"))
+    if match := _resolve(path, None):
+        return match
+    # Middleware may yet choose a language, a URLconf or a path under which this is one of ours.
+    segments = path.split("/")
+    starts = (index for index, segment in enumerate(segments[:5]) if segment in _first_segments())
+    return next(filter(None, (_resolve("/" + "/".join(segments[at:]), OUR_URLS) for at in starts)), None)
+
+
+def _resolve(path: str, urlconf: str | None) -> ResolverMatch | None:
+    try:
+        match = resolve(path, urlconf)
+    except Resolver404:
+        return None
+    # Under a prefix that is only guessed, an address that we do not know is the project's.
+    return None if urlconf and match.route.startswith("^") else match
+
+
+@cache
+def _first_segments() -> set[str]:
+    return {str(each.pattern).partition("/")[0] for each in get_resolver(OUR_URLS).url_patterns} - {""}
+
+
+def shares_of(scope: Scope, lane: Lane) -> Shares:
+    """A third of the lane for each credential, and two thirds for an address, which many may share.
+
+    No credential is checked yet. Someone who invents them is held by the share of their address.
+    """
+    headers, address = dict(scope["headers"]), (scope.get("client") or [""])[0]
+    cookies = parse_cookie(headers.get(b"cookie", b"").decode("latin-1"))
+    credentials = [
+        *headers.get(b"authorization", b"").split()[-1:],
+        cookies.get(settings.SESSION_COOKIE_NAME),
+    ]
+    third = lane.threads // 3
+    own = [Share(each, third) for each in credentials if each] or [Share(("nobody", address), third)]
+    return (*own, Share(("address", address), 2 * third))
