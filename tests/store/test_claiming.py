@@ -14,7 +14,7 @@ from tests.store.support import new_claim, new_worker
 async def worker(transactional_db, settings):
     settings.UNBROKEN |= {"LEASE_SECONDS": 1}
     worker = Worker(asyncio.get_running_loop())
-    await worker.ready()
+    await worker.lease.registered.wait()
     yield worker
     await worker.shut_down(0)
 
