@@ -101,6 +101,7 @@ class Worker:
         if not await _within(RETIRE_SECONDS, self._retire()):
             logger.warning("Could not hand over in time; the lease will run out instead.")
         self.producers.abandon_all()
+        self.lease.close()
         await _within(CLOSE_SECONDS, self._close())
         for task in self._tasks:
             task.cancel()

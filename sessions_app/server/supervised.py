@@ -7,7 +7,6 @@ import os
 import signal
 import threading
 import time
-from uuid import UUID
 
 import django
 
@@ -17,27 +16,19 @@ PULSE_SECONDS = 0.25
 ORPHAN_SECONDS = 10  # to hand over, once the supervisor is gone
 
 
-class Pulse(ctypes.Structure):
-    """Memory shared with the supervisor, written by the worker's event loop."""
-
-    _fields_ = [("count", ctypes.c_uint64), ("lease", ctypes.c_char * 32)]
-
-
-def main(port: start.Port, pulse: Pulse, dead_lease: UUID | None) -> None:
+def main(port: start.Port, pulse: ctypes.c_uint64) -> None:
+    """`pulse` is memory shared with the supervisor, which the worker's event loop keeps raising."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # no traceback for Ctrl-C during start-up
     threading.Thread(target=_follow_supervisor, name="unbroken-orphan", daemon=True).start()
     start.prepare_process()
     django.setup(set_prefix=False)
-    from ..runtime import worker
     from ..runtime.tasks import forever, spawn
 
     async def show_life() -> None:
-        pulse.count += 1
-        pulse.lease = worker.current().lease.id.hex.encode()
+        pulse.value += 1
         await asyncio.sleep(PULSE_SECONDS)
 
     def on_start() -> None:
-        worker.current().lease.known_dead = dead_lease
         spawn(forever(show_life), "pulse")
 
     start.run(start.application(), port, on_start)

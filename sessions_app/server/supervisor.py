@@ -1,11 +1,11 @@
 """`serve --workers N`: processes that share one port, each replaced when it dies or hangs."""
 
+import ctypes
 import logging
 import multiprocessing
 import os
 import signal
 import time
-from uuid import UUID
 
 from ..conf import config
 from . import supervised
@@ -24,18 +24,14 @@ _processes = multiprocessing.get_context("spawn")
 
 
 class Child:
-    def __init__(self, port: Port, dead_lease: UUID | None = None) -> None:
-        self._pulse = _processes.RawValue(supervised.Pulse)
+    def __init__(self, port: Port) -> None:
+        self._pulse = _processes.RawValue(ctypes.c_uint64)
         self._count = 0
         # In the supervisor's rounds, so that time in which it stood still too counts for nothing.
         self._silent_seconds = 0.0
         self.started_at = time.monotonic()
-        self.process = _processes.Process(target=supervised.main, args=(port, self._pulse, dead_lease))
+        self.process = _processes.Process(target=supervised.main, args=(port, self._pulse))
         self.process.start()
-
-    @property
-    def lease(self) -> UUID | None:
-        return UUID(self._pulse.lease.decode()) if self._pulse.lease else None
 
     def send(self, number: int) -> None:
         if self.process.pid and self.process.is_alive():
@@ -43,7 +39,7 @@ class Child:
 
     def kill_if_hung(self) -> None:
         """Its sessions have moved on by now, but its readers wait, and it may hold SQLite's lock."""
-        count = self._pulse.count
+        count = self._pulse.value
         self._silent_seconds = 0 if count != self._count else self._silent_seconds + ROUND_SECONDS
         self._count = count
         if self._silent_seconds > (HUNG_LEASES * config().lease_seconds if count else START_SECONDS):
@@ -72,4 +68,4 @@ def supervise(port: Port, workers: int) -> None:
                 ended = child.process
                 logger.warning("Worker %s ended with status %s; starting another.", ended.pid, ended.exitcode)
                 ended.close()
-                children[index] = Child(port, child.lease)
+                children[index] = Child(port)

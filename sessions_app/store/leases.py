@@ -1,19 +1,21 @@
 """Who may write a session's log.
 
 A worker's row is its lease on all its sessions. Every commit locks that row, and the sessions of
-a silent worker are freed only by deleting it, so one check a commit fences them all.
+a dead or silent worker are freed only by deleting it, so one check a commit fences them all.
 """
 
+import socket
 from collections.abc import Collection
-from datetime import timedelta
+from datetime import datetime, timedelta
+from typing import NamedTuple
 from uuid import UUID
 
-from django.db.models import F, Q, QuerySet, Subquery
+from django.db.models import F, Q, QuerySet
 from django.db.models.functions import Now
 
 from ..conf import config
 from ..models import Session, Worker
-from . import db, sql
+from . import db, lock_files, sql
 
 _OWN_ROW = f"SELECT 1 FROM {sql.table(Worker)} WHERE id = %s"
 
@@ -26,12 +28,26 @@ class Fenced(LeaseLost):
     """Nor is any other of its sessions."""
 
 
+class Peer(NamedTuple):
+    """Another worker, as its row was when it was read."""
+
+    id: UUID
+    name: str
+    heartbeat_at: datetime
+    has_lifeline: bool
+
+    @property
+    def has_our_host_name(self) -> bool:
+        return self.name.rpartition(":")[0] == socket.gethostname()
+
+
 def register(worker_id: UUID, name: str) -> None:
     Worker.objects.get_or_create(id=worker_id, defaults={"name": name})
 
 
-def renew(worker_id: UUID, draining: bool) -> bool:
-    return bool(Worker.objects.filter(id=worker_id).update(heartbeat_at=Now(), draining=draining))
+def renew(worker_id: UUID, draining: bool, has_lifeline: bool = False) -> bool:
+    own_row = Worker.objects.filter(id=worker_id)
+    return bool(own_row.update(heartbeat_at=Now(), draining=draining, has_lifeline=has_lifeline))
 
 
 def fence(worker_id: UUID, alone: bool = False) -> None:
@@ -44,26 +60,22 @@ def fence(worker_id: UUID, alone: bool = False) -> None:
         raise Fenced
 
 
-def silent(worker_id: UUID) -> list[UUID]:
-    """Workers that had been silent for a lease when this one last renewed, by the database's clock.
-
-    Not "by now": a query that an outage held up would take everyone for dead.
-    """
-    renewed_at = Subquery(Worker.objects.filter(id=worker_id).values("heartbeat_at"))
-    return list(Worker.objects.filter(heartbeat_at__lt=renewed_at - length()).values_list("id", flat=True))
+def peers(worker_id: UUID) -> list[Peer]:
+    return _as_peers(Worker.objects.exclude(id=worker_id))
 
 
-def reap(worker_ids: Collection[UUID]) -> int:
-    """Free the sessions of those of the workers that are still silent, and not in a commit."""
+def reap(gone: Collection[Peer]) -> int:
+    """Free the sessions of those of the workers that have not renewed since, and are not in a commit."""
     with db.transaction():
-        still = Worker.objects.filter(id__in=worker_ids, heartbeat_at__lt=Now() - length())
-        return _end(still.select_for_update(skip_locked=True), crashed=True)
+        rows = Worker.objects.filter(id__in=[peer.id for peer in gone]).select_for_update(skip_locked=True)
+        return _end([peer.id for peer in _as_peers(rows) if peer in gone], crashed=True)
 
 
 def retire(worker_id: UUID, crashed: bool = False) -> int:
-    """End a lease at once: a worker's own as it stops, or that of one that is known to be dead."""
+    """End a lease at once, as its worker stops."""
     with db.transaction():
-        return _end(Worker.objects.filter(id=worker_id).select_for_update(), crashed)
+        row = Worker.objects.filter(id=worker_id).select_for_update()
+        return _end(list(row.values_list("id", flat=True)), crashed)
 
 
 def length() -> timedelta:
@@ -71,10 +83,15 @@ def length() -> timedelta:
     return timedelta(seconds=config().lease_seconds)
 
 
-def _end(locked: QuerySet[Worker], crashed: bool) -> int:
-    worker_ids = list(locked.values_list("id", flat=True))
+def _as_peers(workers: QuerySet[Worker]) -> list[Peer]:
+    return [Peer(*row) for row in workers.values_list(*Peer._fields)]
+
+
+def _end(worker_ids: list[UUID], crashed: bool) -> int:
     freed = _free(Q(worker__in=worker_ids), crashed)
     Worker.objects.filter(id__in=worker_ids).delete()
+    for worker_id in worker_ids:
+        lock_files.remove(worker_id)
     return freed
 
 

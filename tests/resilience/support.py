@@ -1,6 +1,8 @@
 """What the tests of crashes, deploys and outages share."""
 
 import contextlib
+import os
+import signal
 import socket
 import sqlite3
 import threading
@@ -12,11 +14,31 @@ import psutil
 from sessions_app.protocol.events import TERMINAL_TYPES
 from tests.support.client import fold
 from tests.support.seed import token_of
-from tests.support.site import NO_LIMITS
+from tests.support.site import NO_LIMITS, ROOT
 from tests.support.waiting import wait_for
 
 LEASE_SECONDS = 3
 QUICK = {**NO_LIMITS, "LEASE_SECONDS": LEASE_SECONDS, "TOOLS": ["tests.resilience.tools"]}
+COMMANDS = {
+    "daphne": ["-u", "-m", "daphne", "-p", "{port}", "config.asgi:application"],
+    "uvicorn": ["-m", "uvicorn", "--port", "{port}", "config.asgi:application"],
+    "runserver": [ROOT / "manage.py", "runserver", "--noreload", "{port}"],
+}
+AS_HOST = "import socket, config.cli; socket.gethostname = lambda: {!r}; config.cli.main()"
+
+
+def on_host(site, name, **env):
+    """Arguments for `site.serve`: a host name and a temporary folder that no other server shares."""
+    (folder := site.folder / name).mkdir(exist_ok=True)
+    command = ["-c", AS_HOST.format(name), "serve", "--port", "{port}"]
+    return {"command": command, "env": {"TMPDIR": str(folder), **env}}
+
+
+def freeze(server):
+    # Not while it has SQLite's write lock: that stops all other workers, and is an outage.
+    with contextlib.nullcontext() if server.site.database_url else sqlite_locked(server.site):
+        server.signal(signal.SIGSTOP)
+        os.waitpid(server.process.pid, os.WUNTRACED)
 
 
 def workers(site):

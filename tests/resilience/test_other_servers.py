@@ -6,17 +6,11 @@ import threading
 
 import pytest
 
-from tests.resilience.support import Reader, connect, crashes, health, raw_request, workers
+from tests.resilience.support import COMMANDS, Reader, connect, crashes, health, raw_request, workers
 from tests.support.client import fold, types
 from tests.support.model_server import SILENCE, STOP
 from tests.support.site import ROOT
 from tests.support.waiting import wait_for
-
-COMMANDS = {
-    "daphne": ["-u", "-m", "daphne", "-p", "{port}", "config.asgi:application"],
-    "uvicorn": ["-m", "uvicorn", "--port", "{port}", "config.asgi:application"],
-    "runserver": [ROOT / "manage.py", "runserver", "--noreload", "{port}"],
-}
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -1,13 +1,11 @@
 """Several workers on one database: reading and stopping across them, crashes and freezes."""
 
-import contextlib
-import os
 import signal
 import threading
 
 import pytest
 
-from tests.resilience.support import QUICK, Reader, release_tools, sqlite_locked, statuses, tool_runs, workers
+from tests.resilience.support import QUICK, Reader, freeze, release_tools, statuses, tool_runs, workers
 from tests.support.client import fold, types
 from tests.support.model_server import CALLS, SILENCE, STOP, call
 from tests.support.waiting import wait_for
@@ -98,13 +96,6 @@ def test_a_worker_that_thaws_after_a_takeover_writes_nothing_and_runs_no_tool(pa
     assert own_reader.finish(first) == reader.finish(second)
     assert (reader.text, fold(reader.events)["text"], tool_runs(first.site)) == ("oldnew", "new", [])
     assert first.client().answer(first.client().create())["text"] == "Hello."
-
-
-def freeze(server):
-    # Not while it has SQLite's write lock: that stops all other workers, and is an outage.
-    with contextlib.nullcontext() if server.site.database_url else sqlite_locked(server.site):
-        server.signal(signal.SIGSTOP)
-        os.waitpid(server.process.pid, os.WUNTRACED)
 
 
 def test_the_third_crash_ends_the_answer(make_site, model):

@@ -4,6 +4,7 @@ import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import Mock
+from uuid import uuid4
 
 import pytest
 from django.db import OperationalError, connection
@@ -41,17 +42,15 @@ def say(worker_id, session, number, in_doubt=False):
     commit(worker_id, [Append(session, [entry])], in_doubt)
 
 
-def reap_as(worker_id):
-    leases.renew(worker_id, False)
-    return leases.reap(leases.silent(worker_id))
+def reap(worker_id):
+    return leases.reap([peer for peer in leases.peers(uuid4()) if peer.id == worker_id])
 
 
-def test_only_a_silent_workers_sessions_are_freed():
+def test_only_the_sessions_of_the_worker_that_is_gone_are_freed():
     dead, slow, living = new_worker(), new_worker(), new_worker()
     session = new_claim(dead).session
     new_claim(slow)
-    fall_silent(dead), fall_silent(slow, 1)
-    assert reap_as(living) == 1
+    assert reap(dead) == 1
     assert (leases.renew(dead, False), leases.renew(slow, False)) == (False, True)
     assert claims.news(living).free == [(session.id, "streaming", False)]
     claim = claims.resume(*claim_all(living, [session.id]), living)
@@ -80,25 +79,20 @@ def test_a_worker_that_froze_after_its_claim_does_not_resume_its_successors_log(
         claims.resume(session, frozen)
 
 
-def test_an_outage_that_silenced_everyone_takes_nobody_for_dead():
-    first, second = new_worker(), new_worker()
-    fall_silent(first), fall_silent(second)
-    assert leases.silent(first) == []
-
-
 def test_a_worker_that_renews_at_the_last_moment_keeps_its_lease():
     late, other = new_worker(), new_worker()
     new_claim(late)
     fall_silent(late)
-    suspects = leases.silent(other)
+    suspects = leases.peers(other)
     leases.renew(late, False)
-    assert (suspects, leases.reap(suspects), len(claims.held(late))) == ([late], 0, 1)
+    assert (len(suspects), leases.reap(suspects)) == (1, 0)
+    assert Session.objects.get().worker_id == late
 
 
 def test_the_fence_refuses_a_write_that_nothing_else_would_stop():
-    old, new = new_worker(), new_worker()
+    old = new_worker()
     session = new_claim(old).session
-    fall_silent(old), reap_as(new)
+    reap(old)
     for in_doubt in (False, True):
         with pytest.raises(LeaseLost):
             say(old, session, 2, in_doubt)  # nobody has written event 2
@@ -152,10 +146,9 @@ def test_a_worker_frozen_in_a_commit_is_reaped_once_the_database_has_ended_it(el
             inside.set()
             thaw.wait(60)
 
-    fall_silent(frozen)
     stuck = elsewhere(freeze_in_commit)
     assert inside.wait(30)
-    while not reap_as(other):
+    while not reap(frozen):
         assert not stuck.done()
     thaw.set()
     assert outages.is_outage(stuck.exception())

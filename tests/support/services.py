@@ -1,7 +1,8 @@
-"""PostgreSQL, Redis and nginx as processes of our own, on free loopback ports."""
+"""PostgreSQL, PgBouncer, Redis and nginx as processes of our own, on free loopback ports."""
 
 import contextlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -84,6 +85,36 @@ class Postgres:
     def close(self):
         self.stop(crash=True)
         shutil.rmtree(self.folder)
+
+
+class PgBouncer:
+    """In transaction mode. It hands out its server connections in turn, so no session state survives."""
+
+    def __init__(self, postgres, connections=3):
+        self.port = free_port()
+        self._user = postgres.user
+        self._file = Path(postgres.folder) / f"pgbouncer-{self.port}.ini"
+        self._file.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port} user=postgres\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\nserver_round_robin = 1\n"
+            f"default_pool_size = {connections}\nmin_pool_size = {connections}\n"
+        )
+        self.start()
+
+    def start(self):
+        command = [program("pgbouncer", "/usr/sbin"), self._file]
+        self.process = subprocess.Popen(command, user=self._user, cwd="/", stderr=subprocess.DEVNULL)
+        wait_for(lambda: listening(self.port), what="PgBouncer")
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+
+
+def through(url, port):
+    """The database's address, by way of a pooler or a proxy."""
+    return re.sub(r":\d+/", f":{port}/", url)
 
 
 class Redis:

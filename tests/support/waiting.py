@@ -25,8 +25,10 @@ def listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+def missing(what):
+    """Skip the test for want of this; in CI, fail it."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+
+
 def program(name, path=None):
-    """The program's path. Without it, the test is skipped; in CI it fails."""
-    if found := shutil.which(name, path=path) or shutil.which(name):
-        return found
-    return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+    return shutil.which(name, path=path) or shutil.which(name) or missing(name)
