@@ -1,12 +1,14 @@
 FROM python:3.13-slim
 
+ARG EXTRAS=postgres,redis,pydantic-ai,mcp
 COPY . /src
-RUN pip install --no-cache-dir "/src[postgres,redis]" \
+RUN pip install --no-cache-dir "/src[$EXTRAS]" \
     && useradd --system unbroken \
     && install -d -m 700 -o unbroken /data
 
 USER unbroken
-ENV UNBROKEN_DATA_DIR=/data PYTHONUNBUFFERED=1
+# Mount or copy your own assistants and tools to /app.
+ENV UNBROKEN_DATA_DIR=/data PYTHONPATH=/app PYTHONUNBUFFERED=1
 WORKDIR /data
 VOLUME /data
 EXPOSE 8000

@@ -10,7 +10,8 @@ services:
       REDIS_URL: redis://redis
       UNBROKEN_DATA_DIR: /data
     ports: ["127.0.0.1:8000:8000"]
-    volumes: ["data:/data"]
+    extra_hosts: ["host.docker.internal:host-gateway"] # for a model that runs on this machine
+    volumes: ["data:/data", "./app:/app:ro"] # ./app holds your own assistants and tools
     stop_grace_period: 40s # DRAIN_SECONDS, and time to hand over
     restart: unless-stopped
     depends_on:

@@ -9,6 +9,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from . import environment as env
 
+SCHEMES = ["postgres", "postgresql", "pgsql", "sqlite"]
 SQLITE_OPTIONS = {
     "timeout": 5,
     # Small pages, because each event writes one. FULL, because with NORMAL a power cut can take
@@ -28,19 +29,14 @@ POSTGRES_OPTIONS = {
 
 
 def database(data_dir: Path) -> dict[str, Any]:
-    url = env.text("DATABASE_URL")
+    url = env.url("DATABASE_URL", "postgres://USER:PASSWORD@HOST/NAME or sqlite:///PATH", SCHEMES)
     if not url:
         name = env.private_file(data_dir / "db.sqlite3")
         return {"ENGINE": "django.db.backends.sqlite3", "NAME": name, "OPTIONS": SQLITE_OPTIONS}
-    try:
-        parsed = dj_database_url.parse(url)
-    except ValueError:  # its message may quote the password
-        raise ImproperlyConfigured(
-            "DATABASE_URL must look like postgres://USER:PASSWORD@HOST/NAME."
-        ) from None
+    parsed = dj_database_url.parse(url)
     sqlite = parsed["ENGINE"].endswith("sqlite3")
-    if not sqlite and not parsed["ENGINE"].endswith("postgresql"):
-        raise ImproperlyConfigured("DATABASE_URL must name a PostgreSQL or SQLite database.")
+    if not sqlite and not parsed["NAME"] and "service" not in (parsed.get("OPTIONS") or {}):
+        raise ImproperlyConfigured("DATABASE_URL names no database: end it with /NAME.")
     if not sqlite and not find_spec("psycopg_pool"):
         raise ImproperlyConfigured("DATABASE_URL needs the `postgres` extra of django-unbroken: install it.")
     defaults: dict[str, Any] = SQLITE_OPTIONS if sqlite else POSTGRES_OPTIONS

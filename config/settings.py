@@ -35,7 +35,6 @@ INSTALLED_APPS = [
 
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
-    "servestatic.middleware.ServeStaticMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.locale.LocaleMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -67,7 +66,7 @@ TEMPLATES = [
 
 DATABASES = {"default": database(DATA_DIR)}
 
-if redis_url := env.text("REDIS_URL"):
+if redis_url := env.url("REDIS_URL", "redis://HOST", ["redis", "rediss", "unix"]):
     CHANNEL_LAYERS = {
         "unbroken": {
             "BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer",
@@ -90,8 +89,10 @@ TIME_ZONE = "UTC"
 # Served from where they are, so there is no collectstatic step.
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [BASE_DIR / "static"]
-SERVESTATIC_USE_FINDERS = True
-SERVESTATIC_USE_MANIFEST = False
+STORAGES = {
+    "default": {"BACKEND": "django.core.files.storage.FileSystemStorage"},
+    "staticfiles": {"BACKEND": "sessions_app.server.static_files.VersionedStorage"},
+}
 
 LOGGING = {
     "version": 1,
@@ -104,6 +105,6 @@ LOGGING = {
         # Its warnings hold the path of each 4xx, and a sign-in link is a path.
         "django.request": {"level": "ERROR"},
         "psycopg.pool": {"level": "ERROR"},  # it warns at each try of an outage that we report once
-        "sessions_app": {"level": env.text("DJANGO_LOG_LEVEL", "INFO").upper()},
+        "sessions_app": {"level": env.log_level("DJANGO_LOG_LEVEL")},
     },
 }

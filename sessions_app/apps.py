@@ -11,7 +11,7 @@ class SessionsAppConfig(AppConfig):
 
     def ready(self) -> None:
         from . import checks
-        from .store import subjects
+        from .store import poolers, subjects  # noqa: F401 (`poolers` sets up connections)
         from .store.retention import forget_user  # with it comes `store.db`, which sets up connections
 
         checks.register()

@@ -34,8 +34,8 @@ class Worker(models.Model):
     started_at = models.DateTimeField(db_default=Now())
     heartbeat_at = models.DateTimeField(db_default=Now())
     draining = models.BooleanField(default=False)
-    # It holds the lock of store/lifeline.py. The column has no default in the database, so that a worker of
-    # version 0.1, which would damage today's logs, cannot register.
+    # It holds the lock of store/lifeline.py. The column has no default in the database, so that a worker
+    # from before this column, which would damage today's logs, cannot register.
     has_lifeline = models.BooleanField(default=False)
 
     def __str__(self) -> str:

@@ -10,6 +10,11 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        # First, because every commit of a running worker locks this table first. From here on, no worker
+        # of the previous release can register.
+        migrations.AddField(
+            model_name="worker", name="has_lifeline", field=models.BooleanField(default=False)
+        ),
         migrations.CreateModel(
             name="JournalRecord",
             fields=[

@@ -12,7 +12,7 @@ from twisted.internet import reactor
 
 from . import memory
 from .connection import Request
-from .start import Port
+from .port import Port
 from .stopping import drain_on_signals
 
 twisted: Any = reactor

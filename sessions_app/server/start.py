@@ -1,10 +1,9 @@
-"""Opening the port and running one worker on it. Importing this needs no Django set-up."""
+"""Running one worker on an open port. Importing this needs no Django set-up."""
 
 import resource
-import socket
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.apps import apps
 from django.conf import settings
@@ -12,19 +11,8 @@ from django.contrib.staticfiles.handlers import ASGIStaticFilesHandler
 from django.core.exceptions import ImproperlyConfigured
 from django.utils.module_loading import import_string
 
-BACKLOG = 4096
-
-
-class Port(NamedTuple):
-    listener: socket.socket
-    behind_proxy: bool  # every connection comes from a proxy that sets X-Forwarded-For
-
-
-def listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    listener = socket.create_server((host, port), family=family, backlog=BACKLOG)
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
-    return listener
+from .port import Port
+from .static_files import StaticFiles
 
 
 def prepare_process() -> None:
@@ -43,9 +31,10 @@ def application() -> Any:
         app = import_string(path) if path else import_string("sessions_app.asgi.get_asgi_application")()
     except ImportError as error:
         raise ImproperlyConfigured(f"Cannot import ASGI_APPLICATION: {error}") from error
-    if settings.DEBUG and apps.is_installed("django.contrib.staticfiles"):  # as `runserver` does
-        return ASGIStaticFilesHandler(app)
-    return app
+    if not (apps.is_installed("django.contrib.staticfiles") and settings.STATIC_URL):
+        return app
+    # With DEBUG all of a project's static files are served, as by `runserver`.
+    return ASGIStaticFilesHandler(app) if settings.DEBUG else StaticFiles(app)
 
 
 def run(app: Any, port: Port, on_start: Callable[[], None] | None = None) -> None:

@@ -11,12 +11,13 @@ import time
 import django
 
 from . import start
+from .port import Port
 
 PULSE_SECONDS = 0.25
 ORPHAN_SECONDS = 10  # to hand over, once the supervisor is gone
 
 
-def main(port: start.Port, pulse: ctypes.c_uint64) -> None:
+def main(port: Port, pulse: ctypes.c_uint64) -> None:
     """`pulse` is memory shared with the supervisor, which the worker's event loop keeps raising."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # no traceback for Ctrl-C during start-up
     threading.Thread(target=_follow_supervisor, name="unbroken-orphan", daemon=True).start()

@@ -9,7 +9,7 @@ import time
 
 from ..conf import config
 from . import supervised
-from .start import Port
+from .port import Port
 from .stopping import SIGNALS
 
 logger = logging.getLogger(__name__)

@@ -13,17 +13,15 @@ A network that goes silent closes nothing, so the lock stays, and that worker ta
 
 import contextlib
 import logging
-import os
 import select
-import socket
 import threading
 from collections.abc import Callable, Collection
 from time import monotonic
-from typing import Any
 from uuid import UUID
 
 from django.db import DEFAULT_DB_ALIAS, Error, connections
 
+from . import db, poolers, sql
 from .leases import Peer
 
 logger = logging.getLogger(__name__)
@@ -56,36 +54,36 @@ class Lifeline:
         self._closed.set()
 
     def _keep(self) -> None:
-        shared = connections[DEFAULT_DB_ALIAS]
-        options = shared.settings_dict["OPTIONS"] | {"pool": None}
+        db.own_connection()
+        database = connections[DEFAULT_DB_ALIAS]
         while not self._closed.is_set():
-            database = type(shared)(shared.settings_dict | {"OPTIONS": options})
             with contextlib.suppress(Error, OSError), contextlib.closing(database):
-                if not _is_direct(database):
+                database.ensure_connection()
+                if not poolers.is_direct(database):
                     logger.debug("Behind a pooler or a proxy, other hosts need a lease to notice a death.")
                     return
-                self._watch(database)
+                self._watch(database.connection.fileno())
             self._never_broken, self.dead = False, set()
             self._set_held(False)
             self._closed.wait(RECONNECT_SECONDS)
 
-    def _watch(self, database: Any) -> None:
+    def _watch(self, socket: int) -> None:
         seen: set[UUID] = set()
         missing_since: dict[UUID, float] = {}
         unasked = select.poll()
-        unasked.register(database.connection.fileno(), select.POLLIN)
+        unasked.register(socket, select.POLLIN)
         while not self._closed.is_set():
             if not self.held:
-                self._set_held(_rows(database, _TAKE, str(self._worker_id))[0][0])
+                self._set_held(sql.rows(_TAKE, str(self._worker_id))[0][0])
             watched, asked_at = self.watched, monotonic()
-            missing = _missing(database, watched)
+            missing = _missing(watched)
             # A restarted container never saw its predecessor's lock, but has its host name.
             trusted = {peer.id for peer in watched if peer.has_our_host_name and self._never_broken}
             seen = {peer.id for peer in watched if peer.id in seen or peer.id not in missing} | trusted
             missing_since = {each: missing_since.get(each, monotonic()) for each in missing & seen}
             self.dead = {each for each, since in missing_since.items() if asked_at - since >= GRACE_SECONDS}
             if unasked.poll(LOOK_SECONDS * 1000):  # the server speaks unasked when it ends a connection
-                _rows(database, "SELECT 1")
+                sql.rows("SELECT 1")
 
     def _set_held(self, held: bool) -> None:
         if held != self.held and not self._closed.is_set():
@@ -93,20 +91,6 @@ class Lifeline:
             self._on_change()
 
 
-def _is_direct(database: Any) -> bool:
-    """A pooler makes up the process id that it tells its clients, and a proxy calls from its own port."""
-    [(process_id, port)] = _rows(database, "SELECT pg_backend_pid(), inet_client_port()")
-    with socket.socket(fileno=os.dup(database.connection.fileno())) as ours:
-        our_port = None if ours.family == socket.AF_UNIX else ours.getsockname()[1]
-    return bool(process_id == database.connection.info.backend_pid and port == our_port)
-
-
-def _missing(database: Any, peers: Collection[Peer]) -> set[UUID]:
+def _missing(peers: Collection[Peer]) -> set[UUID]:
     names = [str(peer.id) for peer in peers]
-    return {UUID(name) for (name,) in _rows(database, _MISSING, names)} if names else set()
-
-
-def _rows(database: Any, query: str, *params: object) -> list[tuple[Any, ...]]:
-    with database.cursor() as cursor:
-        cursor.execute(query, params)
-        return list(cursor.fetchall())
+    return {UUID(name) for (name,) in sql.rows(_MISSING, names)} if names else set()

@@ -48,6 +48,13 @@ def test_a_dotenv_file_in_another_encoding_is_named(site):
         ("UNBROKEN_GUESTS", "maybe", "on or off"),
         ("UNBROKEN_MODELS", "{fast}", "not JSON"),
         ("DATABASE_URL", "nosuch://me:hunter2@127.0.0.1/x", "DATABASE_URL"),
+        ("DATABASE_URL", "postgres://me:hunter2@127.0.0.1", "names no database"),
+        *[
+            ("DATABASE_URL", f"postgres://me:{password}@127.0.0.1/x", "write # as %23")
+            for password in ("hunter2#1", "12/hunter2", "12?hunter2")
+        ],
+        ("REDIS_URL", "redis://:12#hunter2@127.0.0.1", "write # as %23"),
+        ("DJANGO_LOG_LEVEL", "loud", "DEBUG, INFO"),
     ],
 )
 def test_a_wrong_variable_is_named_without_a_traceback(site, variable, value, cause):

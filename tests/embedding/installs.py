@@ -1,4 +1,4 @@
-"""Clean virtual environments outside the checkout, with the package and none of its extras."""
+"""Clean virtual environments outside the checkout, with the package installed."""
 
 import contextlib
 import os
@@ -22,6 +22,8 @@ SOURCES = (
     "templates",
     "static",
 )
+EXTRAS = "postgres,redis,pydantic-ai,mcp"
+HOSTS_OWN = "servestatic"  # the host project in test_guide.py serves its collected files with it
 OURS = ("DJANGO_", "UNBROKEN_", "PYTHON", "DATABASE_URL", "VIRTUAL_ENV")
 CLEAN_ENV = {name: value for name, value in os.environ.items() if not name.startswith(OURS)}
 
@@ -47,10 +49,22 @@ def newer_python():
     return next(filter(None, found), None) or program("python3.13 (or any from 3.12)")
 
 
+def lowest_versions(folder, *options):
+    """Requirements that pin each of our own dependencies at its lower bound."""
+    lowest = ["--resolution", "lowest-direct", "--python", sys.executable, "--annotation-style", "line"]
+    resolved = uv("pip", "compile", ROOT / "pyproject.toml", "--no-header", *lowest, *options, cwd=folder)
+    return [line.split()[0] for line in resolved.splitlines() if "django-unbroken" in line]
+
+
+def with_extras_at_lowest(folder, *requirements):
+    pins = lowest_versions(folder, "--all-extras")
+    return _install(folder, sys.executable, f"{ROOT}[{EXTRAS}]", *pins, *requirements)
+
+
 def from_wheel(folder):
-    """With the oldest supported Django. The wheel is built from the source archive, as for a release."""
+    """With each dependency at its lower bound. The wheel is built from the source archive."""
     uv("build", "--out-dir", folder, ROOT, cwd=folder)
-    return _install(folder, sys.executable, next(folder.glob("*.whl")), "Django~=5.2.0")
+    return _install(folder, sys.executable, next(folder.glob("*.whl")), *lowest_versions(folder))
 
 
 def from_git(folder):
@@ -68,7 +82,7 @@ def from_git(folder):
 
 def _install(folder, python, *requirements):
     uv("venv", "--python", python, "venv", cwd=folder)
-    uv("pip", "install", "--python", "venv", *requirements, cwd=folder)
+    uv("pip", "install", "--python", "venv", *requirements, HOSTS_OWN, cwd=folder)
     return folder / "venv" / "bin"
 
 

@@ -107,8 +107,10 @@ class Server:
                 stderr=output,
                 start_new_session=True,
             )
-        if wait:
-            wait_for(self._healthy, 90, "the server")
+        return self.wait() if wait else self
+
+    def wait(self):
+        wait_for(self._healthy, 90, "the server")
         return self
 
     def _healthy(self):

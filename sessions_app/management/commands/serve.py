@@ -6,20 +6,30 @@ from pathlib import Path
 from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser, call_command
-from django.db import OperationalError, connection, connections
+from django.db import Error, connection, connections
+from django.db.migrations.executor import MigrationExecutor
 
+from ...models import Worker
 from ...server import start
+from ...server.port import Port, listen
 from ...server.supervisor import supervise
-from ...store import db
+from ...store import db, diagnosis
 
 
 class Command(BaseCommand):
     help = "Migrate the database and serve the site with Daphne."
+    needed_apps = ["sessions_app"]  # those that must be migrated, even with --no-migrate
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--host", default="127.0.0.1", help="The address to listen on.")
         parser.add_argument("--port", type=int, default=8000, help="0 picks a free port.")
         parser.add_argument("--workers", type=int, default=1, help="Processes that share the port.")
+        parser.add_argument(
+            "--no-migrate",
+            dest="migrate",
+            action="store_false",
+            help="Leave the database as it is, and refuse to start if Unbroken's tables are behind.",
+        )
         parser.add_argument(
             "--proxy-headers",
             action="store_true",
@@ -37,14 +47,15 @@ class Command(BaseCommand):
         self.check(tags=["unbroken.slow"], include_deployment_checks=True)
         application = start.application()  # here too with several workers, so that a fault shows once
         try:
-            listener = start.listen(host.strip("[]"), port)
+            listener = listen(host.strip("[]"), port)
         except (OSError, OverflowError, TypeError) as error:
             raise CommandError(f"Cannot listen on {host}:{port}: {error}") from None
-        with migrated():
+        with migrated() if options["migrate"] else _found_migrated(self.needed_apps):
+            _require_writable()
             self.announce(_url(host.strip("[]"), listener.getsockname()[1]))
         self.stdout.flush()
         connections.close_all()
-        shared = start.Port(listener, options["proxy_headers"])
+        shared = Port(listener, options["proxy_headers"])
         if workers == 1:
             start.run(application, shared)
         else:
@@ -62,18 +73,40 @@ def _url(host: str, port: int) -> str:
 @contextlib.contextmanager
 def migrated() -> Iterator[None]:
     """Migrate, and run the block before any other process may."""
+    with _explaining_faults(), _one_at_a_time():
+        call_command("migrate", verbosity=0, interactive=False)
+        yield
+
+
+@contextlib.contextmanager
+def _found_migrated(app_labels: list[str]) -> Iterator[None]:
+    with _explaining_faults(), _one_at_a_time():
+        executor = MigrationExecutor(connection)
+        newest = [node for node in executor.loader.graph.leaf_nodes() if node[0] in app_labels]
+        if plan := executor.migration_plan(newest):
+            missing = ", ".join(str(migration) for migration, _ in plan[:3]) + ", …" * (len(plan) > 3)
+            raise CommandError(f"The database lacks {missing}. Run `migrate`, or leave out --no-migrate.")
+        yield
+
+
+@contextlib.contextmanager
+def _explaining_faults() -> Iterator[None]:
     try:
-        with _one_at_a_time():
-            call_command("migrate", verbosity=0, interactive=False)
-            yield
-    except OperationalError as error:
-        raise CommandError(f"Cannot use the database: {error}") from None
+        yield
+    except Error as error:
+        raise CommandError(diagnosis.explain(error)) from error
+
+
+def _require_writable() -> None:
+    """A worker would wait for ever for a read-only database, as it does for one that is away."""
+    Worker.objects.filter(name="").update(name="")
 
 
 @contextlib.contextmanager
 def _one_at_a_time() -> Iterator[None]:
     """Servers that start together on a new database must not both migrate it."""
     if db.SQLITE:
+        connection.ensure_connection()  # first, so that a missing folder is the database's error
         # The folder: closing a second handle on the file would drop SQLite's own locks.
         folder = os.open(Path(connection.settings_dict["NAME"]).parent, os.O_RDONLY)
         try:

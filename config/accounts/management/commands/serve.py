@@ -1,5 +1,7 @@
 from urllib.parse import urljoin
 
+from django.apps import apps
+
 from sessions_app.management.commands import serve
 
 from ... import first_admin, links
@@ -7,6 +9,7 @@ from ... import first_admin, links
 
 class Command(serve.Command):
     help = "Migrate the database, create the first admin if missing, and serve the site with Daphne."
+    needed_apps = [app.label for app in apps.get_app_configs()]
 
     def announce(self, url: str) -> None:
         super().announce(url)
