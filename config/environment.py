@@ -18,7 +18,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 PREFIX = "UNBROKEN_"
 LISTS = {"SUBJECT_MODELS", "TOOLS", "CORS_ORIGINS"}
-JSON_VALUES = {"ASSISTANTS", "MODELS", "MCP_SERVERS"}
+JSON_VALUES = {"ASSISTANTS", "MODELS", "MCP_SERVERS", "PARAMS"}
 SWITCHES = {"GUESTS"}
 
 try:

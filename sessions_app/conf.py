@@ -64,9 +64,11 @@ class McpServer(_Section):
 class Config(_Section):
     data_dir: str = ""
     model: str = ""
+    provider: str = "chat-completions"
     base_url: str = ""
     api_key: str = ""
     system_prompt: str = ""
+    params: dict[str, Any] = {}
     context_tokens: Limit = 0
     models: dict[str, Model] = {}
     tools: list[str] = []
@@ -111,6 +113,8 @@ class Config(_Section):
     def offered_models(self) -> dict[str, Model]:
         """Every model that a session may name, the default first."""
         shorthand = Model(
+            provider=self.provider,
+            params=self.params,
             base_url=self.base_url,
             api_key=self.api_key,
             system_prompt=self.system_prompt,

@@ -1,24 +1,81 @@
-"""The earlier turns of a session's branch."""
+"""The earlier turns of a session's branch, read from the newest back and only as far as they are wanted."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from uuid import UUID
 
 import msgspec
+from django.db.models import Func, IntegerField
 
-from ..models import Session
+from ..conf import MIB
+from ..errors import NotFound
+from ..models import Conversation, Session
+from ..protocol.answer import Answer, decode_answer
 from ..protocol.events import Note
-from ..protocol.fold import Answer
 from ..protocol.transcript import Turn, turn_of
+from . import db
+from .branches import Tree
+
+MOST_BYTES = 4 * MIB  # of history for one request: about a million tokens
+PAGE = 32
+LARGE_BYTES = MIB // 16  # a larger turn is read by itself
+WIDE = ("prompt", "answer", "notes")
+
+
+class Stored:
+    """An ended session. A large one's columns are read when they are first used, so use it on this thread."""
+
+    def __init__(self, row: Session, position: int, size: int) -> None:
+        self._row = row
+        self.position = position  # in its branch, from 0
+        self.size = size  # in bytes, as stored
+
+    @cached_property
+    def answer(self) -> Answer:
+        return decode_answer(self._row.answer) if self._row.answer else Answer()
+
+    @property
+    def model(self) -> str:
+        return self.answer.answered_by or self._row.model
+
+    def turn(self) -> Turn:
+        notes = msgspec.json.decode(self._row.notes or "{}", type=dict[int, Note])
+        return turn_of(self._row.prompt, self.answer, notes, self._row.model)
+
+
+def newest_first(session: Session) -> Iterator[Stored]:
+    """The sessions before this one in its branch, except those taken back while they were queued."""
+    if not session.parent_id:
+        return
+    try:
+        branch = Tree(Conversation(id=session.conversation_id)).ending_at(session.parent_id, session.number)
+    except NotFound:  # deleted just now
+        return
+    for end in range(len(branch), 0, -PAGE):
+        positions = {branch[n].id: n for n in range(max(0, end - PAGE), end)}
+        yield from _page(positions)
+
+
+def _page(positions: dict[UUID, int]) -> Iterator[Stored]:
+    rows = Session.objects.filter(id__in=positions, taken_back=False)
+    sizes = {key: sum(widths) for key, *widths in rows.values_list("id", *map(_bytes, WIDE))}
+    found = rows.only("model", *WIDE).in_bulk([key for key in sizes if sizes[key] <= LARGE_BYTES])
+    for key in sorted(sizes, key=positions.__getitem__, reverse=True):
+        if row := found.pop(key, None) or rows.only("model", "answer", "notes").filter(id=key).first():
+            yield Stored(row, positions[key], sizes[key])
+
+
+def _bytes(column: str) -> Func:
+    template = "length(CAST(%(expressions)s AS BLOB))" if db.SQLITE else "octet_length(%(expressions)s)"
+    return Func(column, template=template, output_field=IntegerField())
 
 
 def history(session: Session) -> list[Turn]:
-    """The turns of the session's own branch before it, oldest first."""
-    family = Session.objects.filter(conversation=session.conversation_id)
-    parents = dict(family.values_list("id", "parent_id"))
-    branch, ancestor = [], session.parent_id
-    while ancestor:
-        branch.append(ancestor)
-        ancestor = parents.get(ancestor)
-    turns = family.filter(id__in=branch).order_by("number")
-    decode = msgspec.json.decode
-    return [
-        turn_of(prompt, decode(answer, type=Answer), decode(notes, type=dict[int, Note]), model)
-        for prompt, answer, notes, model in turns.values_list("prompt", "answer", "notes", "model")
-    ]
+    """The newest earlier turns, within `MOST_BYTES` but at least one, oldest first."""
+    turns, size = list[Turn](), 0
+    for stored in newest_first(session):
+        size += stored.size
+        if turns and size > MOST_BYTES:
+            break
+        turns.append(stored.turn())
+    return turns[::-1]

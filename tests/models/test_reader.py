@@ -168,6 +168,14 @@ def test_thinking_that_only_the_total_counts_is_output():
     assert Usage(10, 25) in read(wire("a", STOP, usage(10, 5, total_tokens=35)))
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [{"prompt_tokens_details": {"cached_tokens": 8}}, {"prompt_cache_hit_tokens": 8}, {"cached_tokens": 8}],
+)
+def test_cached_input_is_counted(fields):
+    assert Usage(10, 5, cached_input_tokens=8) in read(wire("a", STOP, usage(10, 5, **fields)))
+
+
 @pytest.mark.parametrize("counts", [(0, 0), (-1, 5), (10**30, 1), (None, None)])
 def test_impossible_counts_are_no_usage(counts):
     assert read(wire("a", STOP, usage(*counts))) == [TextDelta("a"), Finish("stop")]

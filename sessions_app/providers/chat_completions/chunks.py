@@ -35,10 +35,17 @@ class Choice(msgspec.Struct, gc=False):
     error: Any = None
 
 
+class PromptCounts(msgspec.Struct, gc=False):
+    cached_tokens: int | None = None
+
+
 class Counts(msgspec.Struct, gc=False):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     total_tokens: int | None = None
+    prompt_tokens_details: PromptCounts | None = None
+    prompt_cache_hit_tokens: int | None = None  # DeepSeek
+    cached_tokens: int | None = None  # Moonshot
 
 
 class Chunk(msgspec.Struct, gc=False):

@@ -126,11 +126,15 @@ class ChatCompletions:
         return await asyncio.shield(self._dialect)
 
     async def _fetch(self, url: URL, body: Any) -> Any:
-        with contextlib.suppress(*BROKEN, ValueError, RecursionError):
+        try:
             async with asyncio.timeout(SHORT_BODY_SECONDS):
                 async with await self._request(url, body and json.dumps(body).encode()) as response:
                     return json.loads(await _short_body(response))
-        return None
+        except aiohttp.ClientConnectorError as error:
+            self._dialect = None  # it may be starting again
+            raise failures.unreachable(self._model, error, proxied=bool(self._proxy)) from None
+        except (*BROKEN, ValueError, RecursionError):
+            return None
 
     async def close(self) -> None:
         if "_client" in vars(self):

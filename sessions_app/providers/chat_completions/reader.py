@@ -216,8 +216,10 @@ class Reader:
         sent = counts.prompt_tokens or 0
         # Gemini counts its thinking in the total alone.
         written = max(counts.completion_tokens or 0, (counts.total_tokens or 0) - sent)
+        details = counts.prompt_tokens_details
+        cached = (details and details.cached_tokens) or counts.prompt_cache_hit_tokens or counts.cached_tokens
         if 0 < sent < MOST_TOKENS and 0 <= written < MOST_TOKENS:
-            self._outputs.append(Usage(sent, written))
+            self._outputs.append(Usage(sent, written, cached_input_tokens=min(max(cached or 0, 0), sent)))
 
     def _hand_back(self, field: str, value: Any) -> None:
         self._extra.setdefault("fields", {})[field] = value

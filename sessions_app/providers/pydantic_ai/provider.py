@@ -64,7 +64,7 @@ class PydanticAI:
             except (exceptions.AgentRunError, exceptions.UserError) as error:
                 raise self._failure(error) from None
             if (used := sum((piece.usage for piece in pieces), RequestUsage())).input_tokens:
-                yield Usage(used.input_tokens, used.output_tokens)
+                yield Usage(used.input_tokens, used.output_tokens, cached_input_tokens=used.cache_read_tokens)
         whole = dataclasses.replace(pieces[-1], parts=[part for piece in pieces for part in piece.parts])
         for output in self._ending(whole):
             yield output
