@@ -53,7 +53,9 @@ def lowest_versions(folder, *options):
     """Requirements that pin each of our own dependencies at its lower bound."""
     lowest = ["--resolution", "lowest-direct", "--python", sys.executable, "--annotation-style", "line"]
     resolved = uv("pip", "compile", ROOT / "pyproject.toml", "--no-header", *lowest, *options, cwd=folder)
-    return [line.split()[0] for line in resolved.splitlines() if "django-unbroken" in line]
+    pins = [line.split()[0] for line in resolved.splitlines() if "django-unbroken" in line]
+    assert pins, resolved
+    return pins
 
 
 def with_extras_at_lowest(folder, *requirements):
