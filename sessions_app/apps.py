@@ -1,5 +1,5 @@
 from django.apps import AppConfig, apps
-from django.contrib.auth import get_user_model
+from django.contrib.auth import get_user_model, user_logged_in, user_logged_out
 from django.core.signals import setting_changed
 from django.db.models.signals import pre_delete
 
@@ -13,8 +13,11 @@ class SessionsAppConfig(AppConfig):
         from . import checks
         from .store import poolers, subjects  # noqa: F401 (`poolers` sets up connections)
         from .store.retention import forget_user  # with it comes `store.db`, which sets up connections
+        from .web import sign_ins
 
         checks.register()
+        user_logged_in.connect(sign_ins.adopt_guests_conversations)
+        user_logged_out.connect(sign_ins.tell_pages_of_sign_out)
         subjects.watch()
         setting_changed.connect(subjects.watch)
         users = get_user_model()._meta.concrete_model

@@ -21,7 +21,7 @@ from msgspec import UNSET, UnsetType
 
 from .. import assistants
 from ..assistants import Assistant
-from ..conf import config
+from ..conf import Model, config
 from ..errors import BadRequest, Forbidden, NotFound, Refusal
 from ..models import NAME_LENGTH, Conversation, Session
 from ..protocol.answer import decode_answer
@@ -187,12 +187,17 @@ def label_of(model: type[models.Model]) -> str:
     return (model._meta.concrete_model or model)._meta.label_lower
 
 
+def goes_on(assistant: Assistant, model: Model) -> bool:
+    """Whether the tool loop answers: other code cannot be told to go on."""
+    return not (
+        model.producer or assistants.overrides(assistant, "answer") or assistant.agent or assistant.output
+    )
+
+
 def can_continue(session: Session) -> bool:
-    """Whether an answer was cut short, and is the tool loop's: other code cannot be told to go on."""
+    """Whether an answer was cut short, and can be told to go on."""
     assistant, model = assistants.find(session.assistant), config().offered_models.get(session.model)
-    if not (session.answer and assistant and model) or model.producer:
-        return False
-    if assistants.overrides(assistant, "answer") or assistant.agent or assistant.output:
+    if not (session.answer and assistant and model and goes_on(assistant, model)):
         return False
     answer = decode_answer(session.answer)
     return bool(answer.text.strip()) and (answer.phase is Phase.CANCELLED or answer.finish_reason == "length")

@@ -4,7 +4,7 @@ import copy
 import secrets
 from importlib import import_module
 from typing import Any
-from uuid import UUID
+from urllib.parse import quote
 
 from django.conf import settings
 from django.contrib.auth.models import AnonymousUser
@@ -14,7 +14,7 @@ from django.utils.module_loading import import_string
 
 from ..conf import config
 from ..errors import BadRequest, Refusal
-from ..models import NAME_LENGTH
+from ..models import NAME_LENGTH, Session
 from ..protocol.text import clean
 from ..store import tokens
 from ..store.access import Caller
@@ -22,7 +22,9 @@ from ..store.intake import refusing
 from .routes import SAFE_METHODS
 
 AMBIENT_SCHEMES = ("", "basic", "digest", "negotiate", "ntlm")  # none, or one that a browser adds by itself
+PAGE_HEADER = "Unbroken-For"
 GUEST_LIST = "unbroken_conversations"
+GUEST_STARTED = "unbroken_started"  # those of them that it began, which come along at sign-in
 GUEST_LIST_LENGTH = 200
 GUEST_SECRET = "unbroken_guest_secret"
 GUEST_KEY_LENGTH = 32  # a key this long is taken to be random, and so a secret by itself
@@ -74,7 +76,23 @@ def _caller(request: Any, user: Any) -> Caller:
     scope = "" if scope is None else str(scope)
     if len(scope) > NAME_LENGTH or scope != clean(scope):  # cut short, two tenants could become one
         raise BadRequest(f"A scope must be text of at most {NAME_LENGTH} characters.", "bad_scope")
-    return Caller(user, scope, remembered=() if user else guest_conversations(request))
+    caller = Caller(user, scope, remembered=() if user else guest_conversations(request))
+    require_same_caller(request, caller)
+    return caller
+
+
+def page_key(caller: Caller) -> str:
+    """Says whom a page is for. Its scripts send it with every request."""
+    return quote(f"{f'user {caller.owner_id}' if caller.user else 'guest'} {caller.scope}".strip())
+
+
+def require_same_caller(request: HttpRequest, caller: Caller) -> None:
+    """A tab outlives its sign-in. Without this, it would go on as a guest, or as whoever signed in next."""
+    if (meant := request.headers.get(PAGE_HEADER)) in (None, page_key(caller)):
+        return
+    if not caller.user and str(meant).startswith("user"):
+        raise Refusal(401, "unauthenticated", "The sign-in that this page was loaded with has ended.")
+    raise Refusal(401, "other_caller", "This page was loaded for another user or scope. Reload it.")
 
 
 def _hosts_user(request: HttpRequest) -> Any:
@@ -134,7 +152,8 @@ def guest_conversations(request: HttpRequest) -> list[str]:
     return list(request.session.get(GUEST_LIST, []))
 
 
-def remember_for_guest(request: HttpRequest, conversation_id: UUID) -> None:
-    known = guest_conversations(request)
-    if str(conversation_id) not in known:
-        request.session[GUEST_LIST] = [str(conversation_id), *known][:GUEST_LIST_LENGTH]
+def remember_for_guest(request: HttpRequest, session: Session) -> None:
+    conversation_id = str(session.conversation_id)
+    for name in (GUEST_LIST, GUEST_STARTED) if session.number == 1 else (GUEST_LIST,):
+        if conversation_id not in (known := request.session.get(name, [])):
+            request.session[name] = [conversation_id, *known][:GUEST_LIST_LENGTH]

@@ -1,6 +1,7 @@
 """The feed that tells a page which of its conversations changed, on django-eventstream.
 
-A user has one channel; a guest has one for each conversation that their browser remembers.
+A user has one channel in each scope. A guest has one for each conversation that their browser remembers,
+and so has a reader for the colleague's conversation that they have open.
 """
 
 import asyncio
@@ -10,7 +11,7 @@ import secrets
 from collections import Counter, defaultdict
 from collections.abc import AsyncGenerator, Iterable
 from datetime import datetime, timedelta
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 from uuid import UUID
 
@@ -25,15 +26,15 @@ from ..models import Conversation
 from ..runtime import worker
 from ..runtime.tasks import forever, spawn
 from ..runtime.timing import nap
-from ..store import db
+from ..store import access, db
 from ..store.access import Caller, OwnerId
-from .callers import guest_conversations
 from .endpoint import endpoint
 from .waiting import count_stream, stream_reply
 
 POLL_SECONDS = 1
 LEAST_PAUSE_SECONDS = 0.1
 POLLS_A_TALLY = 5
+SIGN_OUT_SECONDS = 0.3  # Django announces a sign-out just before it ends the sign-in
 # A row is committed some time after its `updated_at`, which may be from another host's clock.
 OVERLAP = timedelta(seconds=15)
 
@@ -41,27 +42,30 @@ OVERLAP = timedelta(seconds=15)
 _PREFIX = f"unbroken-{secrets.token_hex()}"
 
 
-def _channel(owner_id: OwnerId, conversation_id: object = None) -> str:
-    return f"{_PREFIX}-guest-{conversation_id}" if owner_id is None else f"{_PREFIX}-user-{owner_id}"
+def _channel(*names: object) -> str:
+    return json.dumps([_PREFIX, *map(str, names)])
 
 
 class Change(NamedTuple):
     conversation_id: UUID
     owner_id: OwnerId
+    scope: str
     at: datetime
 
 
 def _changes(owner_ids: set[OwnerId], since: datetime) -> set[Change]:
     theirs = Q(owner__in=owner_ids) | Q(owner=None) if None in owner_ids else Q(owner__in=owner_ids)
     recent = Conversation.objects.filter(theirs, updated_at__gt=since)
-    return {Change(*row) for row in recent.values_list("id", "owner_id", "updated_at")}
+    return {Change(*row) for row in recent.values_list("id", "owner_id", "scope", "updated_at")}
 
 
-def _tallies(owner_ids: set[OwnerId]) -> dict[OwnerId, object]:
-    """A value for each owner that differs after a purge, even if a new conversation evens the count."""
-    by_owner = Conversation.objects.filter(owner__in=owner_ids).values_list("owner_id")
-    rows = by_owner.annotate(count=Count("*"), latest=Max("updated_at"))
-    return dict.fromkeys(owner_ids) | {owner_id: tally for owner_id, *tally in rows}
+def _tallies(owner_ids: set[OwnerId]) -> dict[OwnerId, dict[str, object]]:
+    """By owner and scope, a value that differs after a purge, even if a new conversation evens the count."""
+    grouped = Conversation.objects.filter(owner__in=owner_ids).values_list("owner_id", "scope")
+    tallies: dict[OwnerId, dict[str, object]] = {owner_id: {} for owner_id in owner_ids}
+    for owner_id, scope, *tally in grouped.annotate(count=Count("*"), latest=Max("updated_at")):
+        tallies[owner_id][scope] = tally
+    return tallies
 
 
 class Watcher:
@@ -69,13 +73,14 @@ class Watcher:
 
     def __init__(self, running: worker.Worker) -> None:
         self._feeds: Counter[OwnerId] = Counter()
-        self._tallies: dict[OwnerId, object] = {}
+        self._tallies: dict[OwnerId, dict[str, object]] = {}
         self._seen: set[Change] = set()
         self._polled_at = timezone.now()
         self._polls = 0
         self._poller: asyncio.Task[None] | None = None
         self._hinted = asyncio.Event()
         running.hints.listen("owner", self._hint)
+        running.hints.listen("signed_out", _tell_of_sign_outs)
 
     @contextlib.asynccontextmanager
     async def watching(self, owner_id: OwnerId) -> AsyncGenerator[None]:
@@ -107,9 +112,10 @@ class Watcher:
         self._seen, self._polled_at = recent, began
         changed: dict[str, set[str]] = defaultdict(set)
         for change in differing:
-            changed[_channel(change.owner_id, change.conversation_id)].add(str(change.conversation_id))
+            for channel in (_channel("own", change.owner_id, change.scope), _channel(change.conversation_id)):
+                changed[channel].add(str(change.conversation_id))
         for channel, ids in changed.items():
-            _publish(channel, sorted(ids))
+            _publish(channel, ids=sorted(ids))
         self._polls += 1
         if self._polls % POLLS_A_TALLY == 0:
             await self._notice_purges()
@@ -118,46 +124,63 @@ class Watcher:
 
     async def _notice_purges(self) -> None:
         """An old conversation can be deleted and purged between two polls, which only a tally shows."""
-        for owner_id, tally in (await db.read_long(_tallies, set(self._feeds))).items():
-            if self._tallies.get(owner_id, tally) != tally:
-                self._tallies[owner_id] = tally
-                _publish(_channel(owner_id), None)
+        for owner_id, now in (await db.read_long(_tallies, set(self._feeds))).items():
+            if (before := self._tallies.get(owner_id)) is None:  # its last feed has closed meanwhile
+                continue
+            self._tallies[owner_id] = now
+            for scope in before.keys() | now.keys():
+                if before.get(scope) != now.get(scope):
+                    _publish(_channel("own", owner_id, scope), ids=None)
 
 
-def _publish(channel: str, ids: list[str] | None) -> None:
+def _tell_of_sign_outs(owner_ids: Iterable[str]) -> None:
+    """Each of the user's pages then asks whether it was its own browser that signed out."""
+    for owner_id in owner_ids:
+        tell = partial(_publish, _channel("sign-outs", owner_id), ids=None, signedOut=True)
+        asyncio.get_running_loop().call_later(SIGN_OUT_SECONDS, tell)
+
+
+def _publish(channel: str, **news: object) -> None:
     # Not `send_event`, which would use a host's storage, Redis and GRIP settings.
-    get_listener_manager().add_to_queues(channel, Event(channel, "changed", json.dumps({"ids": ids})))
+    get_listener_manager().add_to_queues(channel, Event(channel, "changed", json.dumps(news)))
 
 
 _watcher_of = cache(Watcher)
 
 
-async def _frames(owner_id: OwnerId, channels: set[str]) -> AsyncGenerator[bytes]:
+async def _frames(owner_ids: set[OwnerId], channels: set[str]) -> AsyncGenerator[bytes]:
     listener = Listener()
     listener.channels = channels
     # The empty request keeps django-eventstream from reading the query string or any storage.
     request = EventRequest()
     request.is_next = False
-    async with (
-        _watcher_of(worker.current()).watching(owner_id),
-        contextlib.aclosing(stream(request, listener)) as frames,
-    ):
-        async for frame in frames:
+    async with contextlib.AsyncExitStack() as stack:
+        for owner_id in owner_ids:
+            await stack.enter_async_context(_watcher_of(worker.current()).watching(owner_id))
+        async for frame in await stack.enter_async_context(contextlib.aclosing(stream(request, listener))):
             yield frame.encode()
 
 
+def _also(request: HttpRequest, caller: Caller) -> Conversation | None:
+    """The colleague's conversation that the page has open, for as long as the caller may read it."""
+    wanted = access.optional_id(request.GET.get("also"), "conversation")
+    return access.conversation(caller, wanted) if wanted else None
+
+
 def feed(request: HttpRequest, caller: Caller) -> HttpResponseBase:
+    owner_ids = {caller.owner_id}
     if caller.user:
         count_stream(request, caller)
-        channels = {_channel(caller.owner_id)}
+        channels = {_channel("own", caller.owner_id, caller.scope), _channel("sign-outs", caller.owner_id)}
     else:
         # Not counted: guests share one limit, which idle pages would use up.
-        channels = {_channel(None, each) for each in guest_conversations(request)}
-    return (
-        stream_reply(request, caller, _frames(caller.owner_id, channels))
-        if channels
-        else HttpResponse(status=204)
-    )
+        channels = set(map(_channel, access.listed(caller).candidates.values_list("id", flat=True)))
+    if also := _also(request, caller):
+        owner_ids.add(also.owner_id)
+        channels.add(_channel(also.id))
+    if not channels:
+        return HttpResponse(status=204)
+    return stream_reply(request, caller, _frames(owner_ids, channels), _also)
 
 
 feed_view = endpoint(GET=feed)

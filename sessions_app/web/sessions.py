@@ -77,7 +77,7 @@ def start(request: HttpRequest, ask: Ask) -> Session:
             raise
         session = repeated
     if not caller.user:
-        remember_for_guest(request, session.conversation_id)
+        remember_for_guest(request, session)
     return session
 
 

@@ -1,64 +1,52 @@
 // Shows a reducer state in an answer's shell. It makes no request, so the admin's replay uses it too.
 
-import { copy, onAction, part, setText, showOnly } from "./dom.js";
-import { GrowingMarkdown } from "./markdown/growing.js";
+import { questionCard, readable, toolCard } from "./cards.js";
+import { copy, duration, nameOf, onAction, part, setText, showOnly, word } from "./dom.js";
+import { loadMarkdown, proseIn } from "./prose.js";
 import { isOver, phaseOf } from "./reducer.js";
 
 const WITHDRAW_MS = 1500; // as long as its animation
 
-function textPart() {
+function textPart({ repaint }) {
   const element = part("text");
-  const markdown = new GrowingMarkdown(element);
-  return { element, update: ({ text }, growing) => markdown.update(text, !growing) };
+  const show = proseIn(element, repaint);
+  return { element, update: ({ text }, growing) => show(text, !growing) };
 }
 
-function reasoningPart(repaint) {
+function reasoningPart({ repaint }) {
   const element = part("reasoning");
-  const markdown = new GrowingMarkdown(element.querySelector(".ub-markdown"));
+  const show = proseIn(element.querySelector(".ub-markdown"), repaint);
   element.addEventListener("toggle", repaint);
   return {
     element,
     update({ text }, growing) {
       showOnly(element, "data-when", growing ? "growing" : "whole");
-      return !element.open || markdown.update(text, !growing);
+      return !element.open || show(text, !growing);
     },
   };
 }
 
-function toolPart() {
-  const element = part("tool");
-  const details = element.querySelector("details");
-  let shown;
-  return {
-    element,
-    update(call) {
-      if (call === shown) return true;
-      if (call.status !== shown?.status) {
-        if ([call.status, shown?.status].includes("awaiting_approval"))
-          details.open = call.status === "awaiting_approval";
-        if (element.querySelector(".ub-decision").contains(document.activeElement))
-          details.firstElementChild.focus();
-      }
-      shown = call;
-      Object.assign(element.dataset, { call: call.toolCallId, status: call.status });
-      showOnly(element, "data-when", call.status, call.output !== null && "answered");
-      setText(element.querySelector(".ub-tool-name"), call.name);
-      setText(element.querySelector(".ub-tool-input"), JSON.stringify(call.input, null, 2));
-      setText(element.querySelector(".ub-tool-output"), call.output ?? "");
-      return true;
-    },
-  };
-}
+const PARTS = { text: textPart, reasoning: reasoningPart, tool: toolCard, input: questionCard };
 
-const PARTS = { text: textPart, reasoning: reasoningPart, tool: toolPart };
+const dataOf = (answer, name) => answer?.data?.findLast((each) => each.name === name)?.value;
+
+/** Whether it is the model, and not a tool or a person, that has to act next. */
+const modelsTurn = ({ answer }) => !answer?.parts.some((each) => /^(running|awaiting_)/.test(each.status));
 
 function noticesOf(state) {
   const { answer, connection } = state;
   const phase = phaseOf(state);
-  const always = [answer?.omittedTurns && "trimmed", answer?.recoveries && "recovered"];
+  const always = [
+    answer?.omittedTurns && "trimmed",
+    answer?.recoveries && "recovered",
+    answer?.resumptions && "resumed",
+    answer?.answeredBy && "fallback",
+    dataOf(answer, "tools_missing") && "tools_missing",
+  ];
   if (isOver(state)) return [...always, phase, answer.finishReason];
   if (phase === "failed") return [...always, connection.reason];
-  return [...always, phase];
+  if (phase !== "streaming") return [...always, phase];
+  return [...always, dataOf(answer, "retrying") ? "retrying" : state.quiet && modelsTurn(state) && "quiet"];
 }
 
 function withdraw(element) {
@@ -81,9 +69,17 @@ export class AnswerView {
   #state = null;
   #frame = 0;
   #restUntil = 0;
+  #viewer;
+  #output;
+  #retry = null; // the wait that is being counted down, and when it ends
+  #tick;
 
   constructor(element) {
     this.#element = element;
+    loadMarkdown();
+    const { readonly, owner } = element.dataset;
+    const repaint = () => this.render(this.#state);
+    this.#viewer = { mayWrite: readonly === undefined, owner, approvers: {}, repaint };
     onAction(element, { "copy-code": (button) => copy(button, codeOf(button.closest(".ub-code"))) });
   }
 
@@ -91,14 +87,13 @@ export class AnswerView {
   render(state) {
     const began = performance.now();
     const recovered = state.answer?.recoveries > this.#state?.answer?.recoveries;
-    const { answer, connection } = (this.#state = state);
     const element = this.#element;
+    this.#state = state;
     const caughtUp = this.#renderParts(state, recovered);
     element.dataset.phase = phaseOf(state);
-    showOnly(element, "data-notice", ...noticesOf(state));
-    setText(element.querySelector(".ub-omitted"), String(answer?.omittedTurns ?? ""));
-    setText(element.querySelector(".ub-failure"), answer?.error?.message ?? "");
-    setText(element.querySelector(".ub-refusal"), connection.message ?? "");
+    element.toggleAttribute("data-taken-back", Boolean(state.answer?.takenBack));
+    this.#renderNotices(state);
+    this.#renderOutput(state.answer?.output ?? null);
     element.querySelector(".ub-working").hidden = !this.#awaitsModel(state);
     // A block that cannot be cut makes repaints slow; then they are also rare.
     this.#restUntil = performance.now() + 2 * (performance.now() - began);
@@ -113,15 +108,56 @@ export class AnswerView {
     );
   }
 
+  /** Say of each permission what it is called, and whether the reader has it. */
+  showApprovers(approvers) {
+    Object.assign(this.#viewer.approvers, approvers);
+    this.renderSoon(() => this.#state);
+  }
+
+  #renderNotices(state) {
+    const { answer, connection } = state;
+    const texts = {
+      omitted: answer?.omittedTurns,
+      summary: answer?.summary,
+      failure: answer?.error?.message,
+      refusal: connection.message,
+      "answered-by": answer?.answeredBy,
+      servers: [dataOf(answer, "tools_missing")?.servers].flat().join(", "),
+      stopped: answer?.stoppedBy ? word("stopped_by", nameOf(answer.stoppedBy)) : word("stopped"),
+      retrying: this.#countDown(!isOver(state) && dataOf(answer, "retrying")),
+    };
+    showOnly(this.#element, "data-notice", ...noticesOf(state), answer?.summary && "summary");
+    for (const slot of this.#element.querySelectorAll("[data-text]"))
+      setText(slot, String(texts[slot.dataset.text] ?? ""));
+  }
+
+  #countDown(wait) {
+    clearTimeout(this.#tick);
+    if (!wait) return (this.#retry = null);
+    // By value, because each snapshot brings a new object.
+    const name = JSON.stringify(wait);
+    if (this.#retry?.name !== name) this.#retry = { name, endsAt: Date.now() + 1000 * wait.seconds };
+    const seconds = (this.#retry.endsAt - Date.now()) / 1000;
+    if (!(seconds > 0)) return word("retrying");
+    this.#tick = setTimeout(this.#viewer.repaint, 1000);
+    return word("retrying_in", duration(seconds));
+  }
+
+  #renderOutput(output) {
+    if (output === this.#output) return;
+    const frame = this.#element.querySelector(".ub-output");
+    frame.hidden = (this.#output = output) === null;
+    frame.lastElementChild.replaceChildren(frame.hidden ? "" : readable(output));
+  }
+
   #awaitsModel(state) {
-    const parts = state.answer?.parts ?? [];
-    const quiet =
-      !parts.length || (parts.at(-1).type === "tool" && parts.every((each) => each.output !== null));
-    return quiet && ["idle", "streaming"].includes(phaseOf(state));
+    const writing = ["text", "reasoning"].includes(state.answer?.parts.at(-1)?.type);
+    return !writing && modelsTurn(state) && ["idle", "streaming"].includes(phaseOf(state));
   }
 
   #renderParts(state, recovered) {
-    const parts = state.answer?.parts ?? [];
+    // A newer server may send kinds of part that this page does not know.
+    const parts = (state.answer?.parts ?? []).filter((each) => Object.hasOwn(PARTS, each.type));
     const ids = new Set(parts.map((each) => each.firstEventId));
     for (const [id, { element }] of this.#parts) {
       if (ids.has(id)) continue;
@@ -134,7 +170,7 @@ export class AnswerView {
     for (const each of parts) {
       let view = this.#parts.get(each.firstEventId);
       if (!view) {
-        view = PARTS[each.type](() => this.render(this.#state));
+        view = PARTS[each.type](this.#viewer);
         this.#parts.set(each.firstEventId, view);
         if (before) before.after(view.element);
         else this.#element.querySelector(".ub-parts").prepend(view.element);

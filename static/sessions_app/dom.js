@@ -1,11 +1,34 @@
 // The page's markup and words all come from Django's templates; this is how scripts get at them.
 
 const templates = new Map();
+let words;
 
 /** A copy of `<template data-part="name">`. */
 export function part(name) {
   if (!templates.has(name)) templates.set(name, document.querySelector(`template[data-part="${name}"]`));
   return document.importNode(templates.get(name).content.firstElementChild, true);
+}
+
+/** An element. Children that are strings become text. */
+export function create(tag, properties = {}, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children);
+  return element;
+}
+
+/** The translated sentence for an error code or a phase, if there is one. Each `{}` takes a value. */
+export const word = (name, ...values) =>
+  (words ??= part("words"))
+    .querySelector(`[data-word~="${CSS.escape(name)}"]`)
+    ?.textContent.replaceAll("{}", () => values.shift());
+
+/** A user's name as the log has it, or the words for a guest or for the site's own code. */
+export const nameOf = (name) => (/^\(\w+\)$/.test(name) && word(name)) || name;
+
+/** A wait, such as "50 s", in the page's language. */
+export function duration(seconds) {
+  const [unit, size] = seconds > 5400 ? ["hour", 3600] : seconds > 90 ? ["minute", 60] : ["second", 1];
+  return word(unit, Math.ceil(seconds / size));
 }
 
 /** Show those descendants whose `attribute` is one of `names`, and hide the others that have it. */
@@ -26,6 +49,22 @@ export function onAction(root, handlers) {
     if (control && control.ariaDisabled !== "true") handlers[control.dataset.action]?.(control, event);
   });
 }
+
+// The first click of a double click may put another control under the pointer: Stop where Send was, or
+// the next card's Approve. The second click was not meant for that one.
+let firstClicked;
+addEventListener(
+  "click",
+  (event) => {
+    const control = event.target.closest?.(".unbroken :is(a, button)");
+    if (event.detail < 2) firstClicked = control;
+    else if (control && control !== firstClicked && !control.closest(".ub-switcher")) {
+      event.preventDefault();
+      event.stopPropagation();
+    }
+  },
+  { capture: true },
+);
 
 export async function copy(button, text) {
   if (navigator.clipboard) await navigator.clipboard.writeText(text);

@@ -6,7 +6,7 @@ import { EMPTY_ANSWER, fold, hasEnded } from "./fold.js";
 const MOST_FAILURES = 5;
 
 // `status` is "ok", "retrying" or "failed". A failed one has a `reason`: "connection", "signed_out",
-// "gone", or "refused" with the server's `message`.
+// "gone", "refused" with the server's `message`, or "forgotten" once the page is not its user's any more.
 const CONNECTED = Object.freeze({ status: "ok", failures: 0 });
 
 /** The state of a snapshot, or of a session that has not begun. */
@@ -14,6 +14,7 @@ export const initialState = (snapshot = null) => ({
   answer: snapshot,
   connection: CONNECTED,
   cancelWanted: false,
+  quiet: false, // no event has come for a long time
 });
 
 export const cursorOf = ({ answer }) => Number(answer?.lastEventId ?? 0);
@@ -48,17 +49,24 @@ function afterRefusal({ failures }, { status, message }) {
 }
 
 export function reduce(state, action) {
-  if (isOver(state)) return state;
+  if (action.type === "forget")
+    return { ...initialState(), connection: { status: "failed", reason: "forgotten" }, forgotten: true };
+  if (isOver(state) || state.forgotten) return state;
   const connected = (connection) => ({ ...state, connection });
   switch (action.type) {
     case "event": {
       const ahead = Number(action.event.id) - cursorOf(state);
       if (ahead < 1) return state;
       if (ahead > 1) return connected(afterFault(state.connection, true));
-      return { ...state, answer: fold(state.answer ?? EMPTY_ANSWER, action.event), connection: CONNECTED };
+      const answer = fold(state.answer ?? EMPTY_ANSWER, action.event);
+      return { ...state, answer, connection: CONNECTED, quiet: false };
     }
-    case "snapshot":
-      return { ...state, answer: action.snapshot, connection: CONNECTED };
+    case "snapshot": {
+      const quiet = state.quiet && Number(action.snapshot.lastEventId) === cursorOf(state);
+      return { ...state, answer: action.snapshot, connection: CONNECTED, quiet };
+    }
+    case "silence":
+      return { ...state, quiet: true };
     case "open": // Not yet a success: a proxy may accept every connection and then drop it.
       return connected({ status: "ok", failures: state.connection.failures });
     case "ping":
@@ -71,6 +79,8 @@ export function reduce(state, action) {
       return connected({ status: "retrying", failures: 0 });
     case "stop":
       return { ...state, cancelWanted: true };
+    case "stop_refused":
+      return { ...state, cancelWanted: false };
     default:
       throw new TypeError(`Unknown action: ${action.type}`);
   }

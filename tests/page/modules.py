@@ -1,5 +1,6 @@
 """The page's scripts and templates in Chromium, without a server."""
 
+import re
 from urllib.parse import urlsplit
 
 from django.template.loader import render_to_string
@@ -20,7 +21,7 @@ def module_page(chromium):
         page.asked.append(route.request.url)
         path = urlsplit(route.request.url).path
         if path.startswith("/static/"):
-            route.fulfill(path=ROOT / path[1:])
+            route.fulfill(path=ROOT / re.sub(r"/v-\w+", "", path)[1:])
         else:
             html = f'<!doctype html><meta charset="utf-8"><body class="unbroken">{body}'
             route.fulfill(body=html, content_type="text/html")

@@ -1,6 +1,5 @@
 """What an answer looks like in each phase."""
 
-import json
 import re
 import threading
 
@@ -21,10 +20,10 @@ def test_the_weather_answer_is_text_a_tool_and_text(chat, alice):
     expect(parts).to_have_text(
         [re.compile("^Let me check"), re.compile("get_weather"), re.compile("^It is 18°C")]
     )
-    parts.nth(1).locator("summary").click()
+    parts.nth(1).locator("summary:visible").click()
     expect(chat.answer.locator(".ub-tool-output")).to_be_visible()
     expect(chat.answer.locator(".ub-tool-output")).to_have_text("Shanghai 18°C, cloudy")
-    assert json.loads(chat.answer.locator(".ub-tool-input").inner_text()) == {"city": "Shanghai"}
+    assert chat.answer.locator(".ub-tool-input").inner_text().split() == ["city", "Shanghai"]
     assert chat.page.url.endswith(conversation_url(alice, chat.answer.get_attribute("data-session")))
     until(chat, lambda: chat.holds("/stream") == 0)
 
@@ -39,7 +38,7 @@ def test_a_failed_answer_keeps_its_text(chat):
     for _ in ("live", "reloaded"):
         chat.reaches("failed")
         expect(chat.text).to_have_text("Let me work that out. The first thing to know is")
-        expect(chat.notice("failed")).to_have_text("The answer failed. The demo model failed on purpose.")
+        expect(chat.notice("failed")).to_contain_text("The answer failed. The demo model failed on purpose.")
         chat.page.reload()
 
 
@@ -81,7 +80,7 @@ def test_an_approval_waits_for_its_decision(chat, model, choice, status, output)
         chat.page.reload()
     chat.page.route("**/approvals/*", lambda route: route.abort(), times=1)
     chat.button(choice).click()
-    expect(chat.answer.get_by_role("alert")).to_contain_text("could not be reached")
+    expect(chat.trouble).to_contain_text("could not be reached")
     chat.button(choice).click()
     chat.reaches("completed")
     expect(chat.answer.locator(".ub-tool-status:visible")).to_have_text(status)
@@ -152,7 +151,7 @@ def test_nothing_from_a_model_makes_a_request(chat, model, server):
     chat.ask(f"{text} {model.script([text, call('echo', {'text': text}), CALLS, DONE], [text, STOP, DONE])}")
     for _ in ("live", "reloaded"):
         chat.reaches("completed")
-        chat.answer.locator("summary").click()
+        chat.answer.locator("summary:visible").click()
         expect(chat.answer.locator(".ub-tool-output")).to_have_text(text)
         expect(chat.text.last.get_by_role("link", name="c", exact=True)).to_have_attribute("href", bait)
         expect(chat.prompts).to_contain_text(text)

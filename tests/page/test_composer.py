@@ -31,7 +31,6 @@ def test_enter_sends_unless_shifted_or_confirming_ime_text(chat):
 def test_each_conversation_keeps_a_draft_typed_during_its_answer(chat, model):
     chat.ask(prompt := model.script(["Half", SILENCE]))
     chat.box.fill("for this one")
-    chat.box.press("Enter")
     chat.page.get_by_role("navigation").get_by_role("link", name="New chat").click()
     expect(chat.box).to_have_value("")
     chat.box.fill("for a new one")

@@ -69,13 +69,13 @@ def test_an_approval_by_keyboard_with_few_announcements(chat, model):
     )
     said = chat.answer.get_by_role("status").get_by_role("img")
     chat.page.keyboard.type(f"{prompt}\n")
-    expect(said).to_have_accessible_name("A tool needs your approval.")
+    expect(said).to_have_accessible_name("A tool needs approval.")
     for _ in range(4):
         if not chat.button("Approve").evaluate("(button) => button === document.activeElement"):
             chat.page.keyboard.press("Shift+Tab")
     chat.page.keyboard.press("Enter")
     expect(chat.text).to_have_text("It is")
-    expect(chat.answer.locator("summary")).to_be_focused()
+    expect(chat.answer.locator("summary:visible")).to_be_focused()
     expect(said).to_have_accessible_name("Answering…")
     gate.set()
     expect(said).to_have_accessible_name("The answer is complete. It is done.")
@@ -96,9 +96,13 @@ def test_the_page_is_light_and_needs_no_other_host(chat, server):
     responses = []
     chat.page.on("response", lambda response: responses.append(response))
     policy = chat.page.reload().headers["content-security-policy"]
+
+    def weight():
+        return sum(len(gzip.compress(each.body())) for each in responses if each.url.endswith(".js"))
+
+    assert 30_000 < weight() < 70_000
     chat.ask("hello")
-    chat.reaches("completed")
-    scripts = [each.body() for each in responses if each.url.endswith(".js")]
-    assert 50_000 < sum(len(gzip.compress(script)) for script in scripts) < 100_000
+    expect(chat.text.locator("p")).to_be_visible()
+    assert weight() < 130_000
     assert all(each.url.startswith(server.url) for each in responses)
     assert "script-src 'self';" in policy and not re.search("unsafe|http", policy)

@@ -10,6 +10,7 @@ from tests.page.texts import DEMO_TEXT, LONG_TEXTS
 SET_UP = """async () => {
   const { initialState, reduce } = await import("/static/sessions_app/reducer.js");
   const { AnswerView } = await import("/static/sessions_app/answer-view.js");
+  await (await import("/static/sessions_app/prose.js")).loadMarkdown();
   const shell = document.querySelector("unbroken-answer");
 
   // Feeds a text in deltas, and renders after every so many. Returns the text's element.

@@ -18,7 +18,7 @@ from tests.support.client import Client
 from tests.support.manual import examples
 from tests.support.model_server import CALLS, DONE, STOP, call
 
-HTMX = {"HX-Request": "true"}
+BY_SCRIPT = {"Unbroken-For": "user%201"}
 
 
 def test_every_view_is_its_owners_alone(server, signed_in, alice):
@@ -40,27 +40,26 @@ def test_every_view_is_its_owners_alone(server, signed_in, alice):
 def test_bad_input_names_its_cause(signed_in, alice):
     url = conversation_url(alice, alice.create())
     for path, status, cause in [
-        ("/chat/list?pages=x", 400, "pages"),
+        ("/chat/list?rows=x", 400, "rows"),
         ("/chat/list?before=x", 400, "before"),
         ("/c/x/turns", 404, "conversation"),
         (f"{url}/turns?until={uuid4()}", 404, "session"),
         (f"{url}/turns?branch=%00", 404, "session"),
         (f"{url}/export.pdf", 404, "md or json"),
     ]:
-        reply = signed_in.get(path, headers=HTMX)
+        reply = signed_in.get(path, headers=BY_SCRIPT)
         assert reply.status_code == status and cause in reply.json()["error"]
 
 
 def test_without_guests_a_visitor_must_sign_in(shared_server):
     with Client(shared_server().url) as visitor:
         assert visitor.get("/").headers["Location"] == "/accounts/login/?next=/"
-        assert visitor.get("/chat/list", headers=HTMX).status_code == 401
+        assert visitor.get("/chat/list", headers=BY_SCRIPT).status_code == 401
         assert visitor.get("/chat/feed").status_code == 401
 
 
-def test_under_wsgi_the_page_says_what_to_change(client):
-    client.raise_request_exception = False
-    assert b"needs an ASGI server" in client.get("/").content
+def test_under_wsgi_the_page_says_what_to_change(rf):
+    assert b"needs an ASGI server" in views.chat(rf.get("/")).content
 
 
 def test_markdown_export_keeps_text_as_text(signed_in, alice, model):
@@ -98,7 +97,7 @@ def test_a_long_conversation_costs_the_queries_and_bytes_of_a_short_one(rf, admi
         return len(queries), len(page.content)
 
     (short_queries, short_size), (long_queries, long_size) = cost(20), cost(500)
-    assert short_queries == long_queries == 4
+    assert short_queries == long_queries == 5
     assert long_size < short_size * 1.05
 
 

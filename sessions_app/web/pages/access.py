@@ -15,7 +15,7 @@ from ...errors import Refusal, Unavailable
 from ...models import Conversation
 from ...store import access, outages
 from ...store.access import Caller
-from ..callers import visitor
+from ..callers import PAGE_HEADER, visitor
 from ..endpoint import refusal_reply
 from ..routes import SLOW, on
 from ..visit import visit_of
@@ -51,7 +51,7 @@ def page_view(handler: View) -> View:
 
 
 def _refuse(request: HttpRequest, refusal: Refusal) -> HttpResponse:
-    if "HX-Request" in request.headers:
+    if PAGE_HEADER in request.headers:
         return refusal_reply(refusal)
     if refusal.status == 401:
         return redirect_to_login(request.get_full_path())

@@ -10,5 +10,8 @@ urlpatterns = [
     path("c/<conversation_id>/export.<kind>", export.export, name="export"),
     path("chat/list", views.conversation_list, name="chat_list"),
     path("chat/details/<session_id>", views.details, name="chat_details"),
+    path("chat/approvers/<session_id>", views.approvers, name="chat_approvers"),
+    path("chat/approvals", views.approvals, name="chat_approvals"),
+    path("chat/caller", views.confirm_caller, name="chat_caller"),
     path("chat/feed", feed.feed_view, name="feed"),
 ]

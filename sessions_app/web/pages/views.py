@@ -1,19 +1,23 @@
-"""The chat page, and the pieces of it that htmx swaps."""
+"""The chat page, and the pieces of it that its scripts fetch."""
 
 from uuid import UUID
 
+from django.contrib.auth.models import Permission
 from django.http import HttpRequest, HttpResponse
+from django.middleware.csrf import get_token
 from django.shortcuts import render
 
 from ...errors import BadRequest, NotFound
-from ...models import UsageRecord
+from ...models import Event, UsageRecord
+from ...protocol.events import ToolApproval, decode_event
 from ...store import access
 from ...store.access import Caller
 from ...store.branches import Tree
-from . import context
+from ..endpoint import json_reply
+from . import context, places, turns
 from .access import conversation_of, page_view
 
-MOST_PAGES = 20
+MOST_ROWS = 300
 
 
 def _session_id(request: HttpRequest, name: str) -> UUID | None:
@@ -22,10 +26,12 @@ def _session_id(request: HttpRequest, name: str) -> UUID | None:
 
 @page_view
 def chat(request: HttpRequest, caller: Caller, conversation_id: str = "") -> HttpResponse:
-    shown = context.chat(request, caller)
+    shown = context.chat(request, caller) | {"account": context.account(caller.user)}
     if conversation_id:
         try:
-            shown |= context.thread(conversation_of(caller, conversation_id), _session_id(request, "branch"))
+            shown |= turns.latest(
+                caller, conversation_of(caller, conversation_id), _session_id(request, "branch")
+            )
         except NotFound:
             return render(request, "sessions_app/page.html", shown | {"missing": True}, status=404)
     return render(request, "sessions_app/page.html", shown)
@@ -33,11 +39,14 @@ def chat(request: HttpRequest, caller: Caller, conversation_id: str = "") -> Htt
 
 @page_view
 def conversation_list(request: HttpRequest, caller: Caller) -> HttpResponse:
+    """A page of rows, or as many as the sidebar shows (`rows`). An embedded chat sends its `data`."""
+    asked = request.GET
     try:
-        pages = min(int(request.GET.get("pages", "1")), MOST_PAGES)
+        rows = min(int(asked.get("rows", "0")), MOST_ROWS)
     except ValueError:
-        raise BadRequest("pages must be a whole number.") from None
-    found = context.listing(request, caller, request.GET.get("q", ""), request.GET.get("before", ""), pages)
+        raise BadRequest("rows must be a whole number.") from None
+    embedding = places.embedding(request, asked.get("assistant"), asked["data"]) if "data" in asked else None
+    found = context.listing(caller, embedding, asked.get("q", ""), asked.get("before", ""), rows)
     return render(request, "sessions_app/list.html", found)
 
 
@@ -55,7 +64,9 @@ def thread(request: HttpRequest, caller: Caller, conversation_id: str) -> HttpRe
         _session_id(request, "until") or tree.leaf(None if overtaken else _session_id(request, "branch")).id
     )
     have = request.GET.get("have", "").split(",")
-    return render(request, "sessions_app/thread.html", context.turns(conversation, tree, last, have))
+    return render(
+        request, "sessions_app/thread.html", turns.ending_at(caller, conversation, tree, last, have)
+    )
 
 
 @page_view
@@ -67,3 +78,34 @@ def details(request: HttpRequest, caller: Caller, session_id: str) -> HttpRespon
     first_token = None if usage.first_token_ms is None else usage.first_token_ms / 1000
     shown = {"usage": usage, "seconds": usage.duration_ms / 1000, "first_token": first_token}
     return render(request, "sessions_app/details.html", shown)
+
+
+@page_view
+def confirm_caller(request: HttpRequest, caller: Caller) -> HttpResponse:
+    """A CSRF token that is valid now, unless the page is for someone else: then any request is refused."""
+    return json_reply({"csrfToken": get_token(request)})
+
+
+@page_view
+def approvers(request: HttpRequest, caller: Caller, session_id: str) -> HttpResponse:
+    """For each permission that the calls need, its name for people and whether the caller has it."""
+    conversation = access.require_session(caller, parsed := access.parse_id(session_id))
+    asked = Event.objects.filter(session=parsed, type="tool_approval").values_list("data", flat=True)
+    needed = {call.approver for call in map(decode_event, asked) if isinstance(call, ToolApproval)} - {""}
+    return json_reply(
+        {
+            each: {"label": _label(each), "mayDecide": access.may_decide(caller, conversation, each)}
+            for each in needed
+        }
+    )
+
+
+def _label(permission: str) -> str:
+    app_label, _, codename = permission.partition(".")
+    known = Permission.objects.filter(content_type__app_label=app_label, codename=codename)
+    return known.values_list("name", flat=True).first() or permission
+
+
+@page_view
+def approvals(request: HttpRequest, caller: Caller) -> HttpResponse:
+    return render(request, "sessions_app/approvals.html", context.approvals(caller))

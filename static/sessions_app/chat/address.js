@@ -1,7 +1,7 @@
 // Where the open conversation is recorded, so that a reload returns to it.
 
 import { settings, urlOf } from "../live/server.js";
-import { tabMemory } from "./storage.js";
+import { tabMemory } from "../live/storage.js";
 
 /** On Unbroken's own page: in the URL. */
 export class UrlAddress {
@@ -29,11 +29,19 @@ export class UrlAddress {
       history[isVisit ? "pushState" : "replaceState"](null, "", url);
     document.title = title ?? this.#siteTitle;
   }
+
+  forgetTitle() {
+    document.title = this.#siteTitle;
+  }
 }
 
 /** On a host's page, whose URL and title are not ours: in the tab. */
 export class TabAddress {
-  #name = `open:${location.pathname}`;
+  #name;
+
+  constructor(place) {
+    this.#name = `open:${location.pathname}${place}`;
+  }
 
   read() {
     return tabMemory.get(this.#name) ?? {};
@@ -42,4 +50,6 @@ export class TabAddress {
   write({ conversationId, branch }) {
     tabMemory.set(this.#name, { conversationId, branch });
   }
+
+  forgetTitle() {}
 }

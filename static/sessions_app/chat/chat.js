@@ -1,71 +1,113 @@
-// <unbroken-chat>: joins the sidebar, the thread, the composer and the feed.
+// <unbroken-chat>: joins the list, the thread, the composer and the feed.
 
 import "../live/answer.js";
-import { onAction, showOnly } from "../dom.js";
-import { explain, word } from "../live/server.js";
+import { nameOf, onAction, parseExactly, setText, word } from "../dom.js";
+import { loadMarkdown } from "../prose.js";
+import { onCallerGone } from "../live/caller.js";
+import { Refusal, settings, urlOf } from "../live/server.js";
+import { browserMemory } from "../live/storage.js";
+import { matchTone } from "../live/tone.js";
+import { report } from "../live/trouble.js";
+import { repeatWhileVisible } from "../live/waiting.js";
 import { TabAddress, UrlAddress } from "./address.js";
+import { Choice } from "./choice.js";
 import { Composer, isComposing } from "./composer.js";
 import { Feed } from "./feed.js";
 import htmx from "./htmx.js";
+import { List } from "./list.js";
+import { Menus } from "./menus.js";
+import { Message } from "./outbox.js";
 import { Scroller } from "./scroll.js";
-import { Sidebar } from "./sidebar.js";
-import { browserMemory } from "./storage.js";
 import { Thread } from "./thread.js";
-import { handleTurnActions } from "./turn-actions.js";
+import { TurnActions } from "./turn-actions.js";
+
+const SHARED_LIST_MS = 5000;
+const MISSING = new Refusal(404, "not_found");
 
 class Chat {
   #root;
+  #ownPage;
   #address;
   #scroller;
   #thread;
+  #turnActions;
   #composer;
-  #sidebar;
-  #model;
-  #modelFollowsThread = true;
+  #choice;
+  #list;
+  #menus;
+  #feed;
+  // The feed cannot ask the assistant who may read a colleague's new conversation, so the list asks again.
+  #polling = repeatWhileVisible(() => "shared" in this.#root.dataset && this.#list.refresh(), SHARED_LIST_MS);
   #loadFailed = false;
+  #locked = false;
 
   constructor(root) {
     const find = (selector) => root.querySelector(selector);
-    const ownPage = "ownPage" in root.dataset;
+    const { place } = root.dataset; // tells this scope, assistant and subject from others
     this.#root = root;
-    this.#address = ownPage ? new UrlAddress((place) => this.#open(place)) : new TabAddress();
+    this.#ownPage = "ownPage" in root.dataset;
+    this.#address = this.#ownPage ? new UrlAddress((where) => this.#open(where)) : new TabAddress(place);
     this.#scroller = new Scroller(find(".ub-scroll"), find(".ub-latest"));
-    this.#composer = new Composer(find(".ub-composer"), (text) => this.#send(text));
+    this.#composer = new Composer(find(".ub-composer"), place, (text) => this.#send(text));
+    this.#choice = new Choice(root);
+    this.#list = new List(find(".ub-sidebar"));
     this.#thread = new Thread(find(".ub-column"), this.#scroller, {
       changed: () => this.#update(),
-      loaded: (failure) => this.#loaded(failure),
+      loaded: (failure, retry) => this.#loaded(failure, retry),
       created: ({ conversationId, isNew, shown }) => {
-        if (isNew && shown) this.#composer.adopt(conversationId);
-        this.feed.tell(conversationId, isNew);
+        if (isNew && shown) this.#composer.moveTo(conversationId);
+        this.#feed.tell(conversationId, isNew);
       },
     });
-    this.#sidebar = new Sidebar(root, {
-      edited: (id) => this.feed.tell(id),
+    this.#turnActions = new TurnActions(root, this.#thread, this.#scroller, {
+      send: (prompt, turn, fields) => this.#send(prompt, turn, fields),
+      giveBack: (text) => {
+        this.#composer.giveBack(text);
+        this.#composer.focus();
+      },
+      focus: () => this.#composer.focus(),
+      fail: (error, retry) => this.#fail(error, retry),
+    });
+    this.#menus = new Menus(root, {
+      edited: (id) => this.#feed.tell(id),
       deleted: (id) => {
-        browserMemory.set(`draft:${id}`, null);
+        this.#composer.discard(id);
+        this.#list.remove(id);
         if (id === this.#thread.conversationId) this.#open({});
+        this.#feed.tell(id);
       },
       branchOf: (id) => id === this.#thread.conversationId && this.#thread.branch,
+      fail: (error, retry) => this.#list.fail(error, retry),
     });
-    this.feed = new Feed((ids) => {
-      this.#sidebar.refresh();
+    this.#feed = new Feed((ids) => {
+      this.#list.refresh(ids);
       if (!ids || ids.includes(this.#thread.conversationId)) this.#thread.refresh();
     });
-    this.#model = find(".ub-model");
-    this.#pickModel(browserMemory.get("model"));
-    this.#listen(ownPage ? document : root);
+    this.#listen();
     root.toggleAttribute("data-collapsed", Boolean(browserMemory.get("collapsed")));
     htmx.process(root);
 
-    if (!ownPage && !this.#thread.conversationId) this.#open(this.#address.read());
+    if (!this.#ownPage && !this.#thread.conversationId) this.#open(this.#address.read());
     this.#composer.open(this.#thread.conversationId);
     this.#update();
-    if ("missing" in root.dataset) this.#showTrouble(word("not_found"));
-    if (ownPage) this.#composer.focus();
+    if ("missing" in root.dataset && !this.#thread.conversationId) this.#fail(MISSING);
+    if (this.#ownPage) this.#composer.focus();
+    this.#resend(Message.leftBehind(place));
   }
 
-  #listen(keyboard) {
-    handleTurnActions(this.#root, this.#thread, this.#scroller, (prompt, turn) => this.#send(prompt, turn));
+  start() {
+    if (this.#locked) return;
+    this.#feed.start();
+    this.#polling.start();
+  }
+
+  stop() {
+    this.#feed.stop();
+    this.#polling.stop();
+  }
+
+  #listen() {
+    onCallerGone((refusal, signedOut) => this.#lock(refusal, signedOut));
     onAction(this.#root, {
       open: (link, event) => {
         if (event.ctrlKey || event.metaKey || event.shiftKey) return;
@@ -78,31 +120,36 @@ class Chat {
         this.#composer.focus();
       },
       sample: (button) => this.#send(button.textContent.trim()),
-      // Stop takes the place of Send, where the second half of a double click would land on it.
-      "stop-answer": (_, event) => event.detail < 2 && this.#thread.live?.stop(),
+      "stop-answer": () => this.#thread.live?.stop(),
       latest: () => {
         this.#scroller.toLatest();
         this.#composer.focus();
       },
       sidebar: () => this.#toggleSidebar(),
     });
+    this.#root.addEventListener("input", loadMarkdown, { once: true }); // an answer is likely to follow
     this.#root.addEventListener("unbroken:phase", () => this.#update());
     this.#root.addEventListener("click", ({ target }) => {
-      if (target.closest("summary") && !this.#thread.live) this.#scroller.hold();
+      // While another card waits, following the text would move its buttons under the pointer.
+      const decides = target.closest(".ub-decision button") && this.#root.querySelectorAll(".ub-decision:not([hidden])")[1];
+      if (decides || (target.closest("summary") && !this.#thread.live)) this.#scroller.hold();
     });
-    this.#model.addEventListener("change", () => {
-      browserMemory.set("model", this.#model.value);
-      this.#modelFollowsThread = false;
-      this.#update();
+    (this.#ownPage ? document : this.#root).addEventListener("keydown", (event) => {
+      if (event.key === "Escape" && !event.defaultPrevented) this.#escape(event);
     });
-    keyboard.addEventListener("keydown", (event) => {
-      if (event.key !== "Escape" || event.defaultPrevented || isComposing(event)) return;
-      // Escape has another job in a menu, a dialog and the search box.
-      if (this.#root.querySelector(":popover-open, dialog[open]") || event.target.closest("input, select"))
-        return;
-      if (this.#root.hasAttribute("data-drawer")) this.#toggleSidebar();
-      else this.#thread.live?.stop();
-    });
+  }
+
+  /** Escape has one effect. If it has one here, a host's modal around the chat does not hear of it. */
+  #escape(event) {
+    const { live, about } = this.#thread;
+    const inField = event.target.closest("input, select, .ub-field");
+    const browsersOwn = isComposing(event) || this.#root.querySelector(":popover-open, dialog[open]") || inField?.value;
+    if (browsersOwn) return event.stopPropagation();
+    if (this.#root.hasAttribute("data-drawer")) this.#toggleSidebar();
+    else if (live && !live.state.cancelWanted && !about.readonly && !inField) live.stop();
+    else return;
+    event.preventDefault();
+    event.stopPropagation();
   }
 
   #toggleSidebar() {
@@ -116,64 +163,106 @@ class Chat {
   }
 
   #open({ conversationId, branch }, isVisit = false) {
+    if (this.#locked) return;
     this.#address.write({ conversationId, branch }, isVisit);
     this.#root.removeAttribute("data-drawer");
-    this.#showTrouble(null);
-    this.#modelFollowsThread = true;
-    if (!conversationId) this.#pickModel(browserMemory.get("model"));
+    this.#fail(null);
+    this.#choice.reset();
     this.#thread.open(conversationId, branch);
     this.#composer.open(conversationId);
     this.#update();
   }
 
-  #send(prompt, instead) {
-    if (!this.#thread.free) return null;
-    this.#showTrouble(null);
-    this.#modelFollowsThread = false;
-    const sending = this.#thread.send(prompt, this.#model.value, instead);
+  /** Ask at the end of the thread, or `instead` of a turn. */
+  async #send(prompt, instead, fields) {
+    if (this.#locked) return this.#composer.giveBack(prompt);
+    if (instead && !this.#thread.free) return this.#fail(new Refusal(409, "busy"));
+    const { place, data } = this.#root.dataset;
+    const message = new Message({ prompt, place, origin: instead?.dataset.turn ?? this.#composer.draft });
+    const wasNew = !this.#thread.conversationId && this.#thread.turns[0];
+    this.#fail(null);
+    this.#choice.keep();
     this.#composer.focus();
-    return sending.then(
-      () => true,
-      (error) => this.#showTrouble(explain(error), error.status === 401),
-    );
+    try {
+      await this.#thread.send(message, { ...this.#choice.fields, data: data && parseExactly(data), ...fields }, instead);
+    } catch (error) {
+      // The message before it may have given the new conversation its id, and so another draft, meanwhile.
+      this.#giveBack(message, wasNew?.isConnected ? this.#composer.draft : message.origin);
+      this.#fail(error);
+    }
   }
 
-  #loaded(failure) {
+  #giveBack(message, draft = message.origin) {
+    // An edit stays in its editor, and a regeneration has no text of its own.
+    if (message.close() && message.origin.startsWith("draft:")) this.#composer.giveBack(message.prompt, draft);
+  }
+
+  async #resend(messages) {
+    for (const message of messages) {
+      const created = await message.resend().catch((error) => this.#fail(error));
+      const here = message.origin === this.#composer.draft && !this.#thread.conversationId && !this.#thread.turns.length;
+      if (!created) this.#giveBack(message);
+      else if (here) {
+        this.#composer.moveTo(created.conversationId);
+        this.#open(created);
+      }
+      if (created) this.#feed.tell(created.conversationId, true);
+    }
+  }
+
+  /** `retry` is given if the user is waiting for what failed to load. */
+  #loaded(failure, retry) {
     if (failure?.status === 404) {
-      if (this.#root.querySelector("[name=prompt]").value) this.#composer.adopt("new");
+      this.#list.refresh([this.#thread.conversationId]);
+      this.#composer.moveTo(undefined);
       this.#open({});
-      this.#showTrouble(explain(failure));
-    } else if (failure && !this.#thread.turns.length) {
-      this.#showTrouble(explain(failure), failure.status === 401);
-      this.#loadFailed = true;
-    } else if (!failure && this.#loadFailed) this.#showTrouble(null);
+      this.#fail(MISSING);
+    } else if (failure ? retry : this.#loadFailed) {
+      this.#fail(failure, retry);
+      this.#loadFailed = Boolean(failure);
+    }
   }
 
-  #showTrouble(message, offerSignIn = false) {
-    const notice = this.#root.querySelector(".ub-trouble");
+  #fail(error, retry) {
     this.#loadFailed = false;
-    notice.hidden = !message;
-    notice.querySelector("[role=alert]").textContent = message;
-    notice.querySelector("a")?.toggleAttribute("hidden", !offerSignIn);
+    if (!this.#locked) report(this.#root.querySelector(".ub-dock > [data-trouble]"), error, { retry });
   }
 
-  #pickModel(name) {
-    if ([...this.#model.options].some((option) => option.value === name)) this.#model.value = name;
+  /** The page is no longer its user's: show nothing of theirs, except a draft that they are still writing. */
+  #lock(refusal, signedOut) {
+    const mayReturn = refusal.code === "unauthenticated" && !signedOut;
+    if (!mayReturn || !this.#composer.attended) {
+      this.#composer.show("");
+      this.#root.querySelector(".ub-composer").hidden = true;
+    }
+    this.#locked = this.#root.toggleAttribute("data-locked", true);
+    this.stop();
+    this.#menus.closeAll();
+    this.#list.clear();
+    this.#thread.open();
+    this.#address.forgetTitle();
+    report(this.#root.querySelector(".ub-dock > [data-trouble]"), refusal, { then: mayReturn && "draft_kept" });
+    if (!this.#ownPage || refusal.code === "unauthenticated") return;
+    // Someone is signed in. A guest's conversations came along; another user's are not theirs to open.
+    if (refusal.code === "other_caller" && settings.owner) location.replace(urlOf("chat"));
+    else location.reload();
   }
 
   #update() {
-    const { conversationId, branch, title, turns, live, free } = this.#thread;
-    this.#address.write({ conversationId, branch, title });
-    this.#sidebar.mark(conversationId);
-    this.#composer.showButtons({ canSend: free, canStop: Boolean(live) });
+    if (this.#locked) return;
+    const { conversationId, branch, about, turns, free } = this.#thread;
+    const readonly = Boolean(about.readonly);
+    this.#thread.markTurns();
+    this.#address.write({ conversationId, branch, title: about.title });
+    this.#list.mark(conversationId);
+    if (about.title) this.#feed.include(about.owner && conversationId);
     this.#root.toggleAttribute("data-empty", !conversationId && !turns.length);
     this.#root.toggleAttribute("data-busy", !free);
-    if (this.#modelFollowsThread) this.#pickModel(turns.at(-1)?.dataset.model);
-    showOnly(
-      this.#root.querySelector(".ub-dock"),
-      "data-for",
-      "demo" in this.#model.selectedOptions[0].dataset ? "demo" : "model",
-    );
+    this.#root.toggleAttribute("data-readonly", readonly);
+    setText(this.#root.querySelector(".ub-readonly"), word(about.owner ? "others_chat" : "read_only", nameOf(about.owner)));
+    this.#composer.showStop(Boolean(this.#thread.live));
+    this.#choice.follow(about.assistant, turns.at(-1)?.dataset.model);
+    this.#turnActions.update();
   }
 }
 
@@ -185,11 +274,12 @@ customElements.define(
     connectedCallback() {
       // The answers inside must be set up first, if all this was inserted after the page loaded.
       customElements.upgrade(this);
-      (this.#chat ??= new Chat(this)).feed.start();
+      matchTone(this);
+      (this.#chat ??= new Chat(this)).start();
     }
 
     disconnectedCallback() {
-      this.#chat.feed.stop();
+      this.#chat.stop();
     }
   },
 );

@@ -1,6 +1,6 @@
 // The message box, with a draft for each conversation.
 
-import { browserMemory } from "./storage.js";
+import { browserMemory, joined } from "../live/storage.js";
 
 const touch = matchMedia("(hover: none) and (pointer: coarse)");
 
@@ -27,58 +27,82 @@ export class Composer {
   #form;
   #box;
   #fit;
-  #draft = null;
+  #place;
+  #givenBack = ""; // the messages at the start of the draft that came back since the last send
+  /** The name of the draft in the box. */
+  draft = null;
+  /** Whether the user has been in this window since they last typed here. */
+  attended = false;
 
-  /** `send(text)` returns a promise of whether the server took the message, or null if it cannot be sent now. */
-  constructor(form, send) {
+  /** `send(text)` takes the message over, and gives it back if it fails. */
+  constructor(form, place, send) {
     this.#form = form;
+    this.#place = place;
     this.#box = form.elements.prompt;
     this.#fit = enhance(this.#box);
-    this.#box.addEventListener("input", () => browserMemory.set(this.#draft, this.#box.value));
+    this.#box.addEventListener("input", () => {
+      this.attended = true;
+      browserMemory.set(this.draft, this.#box.value);
+    });
+    addEventListener("blur", () => (this.attended = false));
+    document.addEventListener("visibilitychange", () => (this.attended = false));
     form.addEventListener("submit", (event) => {
       event.preventDefault();
-      if (this.#box.value.trim()) this.#submit(send);
+      const text = this.#box.value;
+      if (!text.trim()) return;
+      [this.#givenBack, this.attended] = ["", true];
+      this.#write(this.draft, "");
+      send(text);
     });
   }
 
-  async #submit(send) {
-    const [draft, text] = [this.#draft, this.#box.value];
-    const sending = send(text);
-    if (!sending) return;
-    // The draft stays saved until the server has the message.
-    this.#show("");
-    const sent = await sending;
-    const saved = browserMemory.get(draft);
-    const typedSince = saved === text ? "" : saved;
-    browserMemory.set(draft, sent ? typedSince : [text, typedSince].filter(Boolean).join("\n"));
-    if (this.#draft === draft) this.#show(browserMemory.get(draft));
+  #nameOf(conversationId) {
+    return `draft:${conversationId ?? `new${this.#place}`}`;
   }
 
-  #show(text) {
+  #write(draft, text) {
+    browserMemory.set(draft, text);
+    if (draft === this.draft) this.show(text);
+  }
+
+  show(text) {
     if (this.#box.value !== (text ?? "")) this.#box.value = text ?? "";
     this.#fit();
   }
 
-  /** Change to a conversation's draft. The first time, what was typed while the page loaded wins. */
+  /** Put a message that was not sent back into its draft, before whatever was typed since. */
+  giveBack(text, draft = this.draft) {
+    const now = browserMemory.get(draft) ?? "";
+    const earlier = now.startsWith(this.#givenBack) ? this.#givenBack : "";
+    this.#givenBack = joined(earlier, text);
+    this.#write(draft, joined(this.#givenBack, now.slice(earlier.length).replace(/^\n/, "")));
+  }
+
+  /** Change to a conversation's draft. The first time, what was typed while the page loaded is added. */
   open(conversationId) {
-    const typed = !this.#draft && this.#box.value;
-    this.#draft = `draft:${conversationId ?? "new"}`;
-    this.#show(typed || browserMemory.get(this.#draft));
+    const typed = !this.draft && this.#box.value;
+    this.draft = this.#nameOf(conversationId);
+    const saved = browserMemory.get(this.draft);
+    this.#write(this.draft, typed && typed !== saved ? joined(saved, typed) : saved);
   }
 
-  /** The new conversation has its id now: what is being typed belongs to it. */
-  adopt(conversationId) {
-    browserMemory.set(this.#draft, null);
-    this.#draft = `draft:${conversationId}`;
-    browserMemory.set(this.#draft, this.#box.value);
+  /** What is being typed now belongs to this conversation, or to a new one, after any draft that it has. */
+  moveTo(conversationId) {
+    const text = this.#box.value;
+    if (browserMemory.get(this.draft) === text) browserMemory.set(this.draft, null);
+    this.draft = this.#nameOf(conversationId);
+    this.#write(this.draft, joined(browserMemory.get(this.draft), text));
   }
 
-  showButtons({ canSend, canStop }) {
-    const [send, stop] = [".ub-send", ".ub-stop"].map((selector) => this.#form.querySelector(selector));
-    const focused = document.activeElement;
-    send.hidden = !canSend;
+  discard(conversationId) {
+    this.#write(this.#nameOf(conversationId), "");
+  }
+
+  showStop(canStop) {
+    const stop = this.#form.querySelector(".ub-stop");
+    const focused = this.#form.contains(document.activeElement) && document.activeElement;
     stop.hidden = !canStop;
-    if ((focused === send || focused === stop) && focused.hidden) this.focus();
+    if (focused && !focused.checkVisibility()) this.focus();
   }
 
   focus() {

@@ -1,13 +1,16 @@
 // One connection to the feed for all of a browser's tabs: a visible tab holds it and tells the others.
 
+import { checkCaller } from "../live/caller.js";
 import { readStream, settings, urlOf } from "../live/server.js";
 import { WhileVisible, backoffMs, pause, serverIsBack } from "../live/waiting.js";
 
-const NAME = `unbroken-feed:${urlOf("feed")}:${settings.owner}`;
+const NAME = `unbroken-feed:${urlOf("feed")}:${settings.caller}`;
 const PATIENCE_MS = 45_000; // django-eventstream sends a keep-alive every 20 s
 
 export class Feed {
   #onChange;
+  #url = urlOf("feed");
+  #started = false;
   #tabs = new BroadcastChannel(NAME);
   #listening = new WhileVisible((signal) => this.#listen(signal));
 
@@ -18,11 +21,21 @@ export class Feed {
   }
 
   start() {
+    this.#started = true;
     this.#listening.start();
   }
 
   stop() {
+    this.#started = false;
     this.#listening.stop();
+  }
+
+  /** Besides the user's own conversations, hear of this one that is someone else's, if any. */
+  include(conversationId) {
+    const url = urlOf("feed") + (conversationId ? `?also=${conversationId}` : "");
+    if (url === this.#url) return;
+    this.#url = url;
+    if (this.#started) this.start();
   }
 
   /** Tell every tab of a change that this one has made. */
@@ -35,8 +48,10 @@ export class Feed {
     this.#hear(news);
   }
 
-  #hear({ ids, isNew, opened }) {
-    // A guest's feed covers the conversations that they had when it opened.
+  #hear({ ids, isNew, opened, signedOut }) {
+    if (signedOut) return checkCaller(true);
+    if (!this.#started) return;
+    // A guest has no feed until their first conversation.
     if (isNew && !settings.owner) this.start();
     if (opened) serverIsBack();
     if (!document.hidden) this.#onChange(ids);
@@ -45,8 +60,9 @@ export class Feed {
   async #listen(signal) {
     // Whatever changed while this tab was hidden or loading, it did not hear of.
     this.#onChange(null);
+    const read = () => this.#read(signal);
     try {
-      await (navigator.locks?.request(NAME, { signal }, () => this.#read(signal)) ?? this.#read(signal));
+      await (navigator.locks?.request(NAME + this.#url, { signal }, read) ?? read());
     } catch (error) {
       if (!signal.aborted) throw error;
     }
@@ -60,10 +76,10 @@ export class Feed {
       if (event === "changed") this.#share(JSON.parse(data));
     };
     while (!signal.aborted) {
-      const outcome = await readStream(urlOf("feed"), { signal, patienceMs: PATIENCE_MS, onEvent }).catch(
+      const outcome = await readStream(this.#url, { signal, patienceMs: PATIENCE_MS, onEvent }).catch(
         (error) => error,
       );
-      if (outcome === 204) return;
+      if (outcome === 204 || outcome.status === 404) return this.#onChange(null);
       await pause(Math.max(outcome.retryAfterMs ?? 0, backoffMs(++failures)), signal);
     }
   }

@@ -2,29 +2,26 @@
 
 import { hostsHtmx, meta } from "./htmx-config.js";
 import htmx from "../vendor/htmx/htmx.esm.min.js";
-import { Refusal, csrfHeaders } from "../live/server.js";
+import { ask } from "../live/server.js";
 
 meta.remove();
 if (hostsHtmx) window.htmx = hostsHtmx;
 else delete window.htmx;
 
+// Its events do not bubble, or the listeners of a host's htmx would take them for their own.
+const trigger = htmx.trigger.bind(htmx);
+htmx.trigger = (element, name, detail) => trigger(element, name, detail, false);
+
+const JSON_BODY = { "Content-Type": "application/json" };
 const ours = (element) => Boolean(element.closest("unbroken-chat"));
 
 htmx.registerExtension("unbroken", {
   htmx_before_init: ours,
   htmx_before_on_init: () => false,
-  // Forms go to the JSON endpoints.
-  htmx_before_request(_, { ctx: { request } }) {
-    Object.assign(request.headers, csrfHeaders());
-    if (!request.body) return;
-    request.body = JSON.stringify(Object.fromEntries(request.body));
-    request.headers["Content-Type"] = "application/json";
-  },
-  // A refusal is never swapped in.
-  htmx_after_request(_, { ctx }) {
-    if (ctx.response.raw.redirected) ctx.failure = new TypeError("redirected");
-    else if (ctx.response.status >= 400) ctx.failure = new Refusal(ctx.response, ctx.text);
-    return !ctx.failure;
+  // Our own way to ask, so a refusal is never swapped in, and no HX-* header misleads a host's middleware.
+  htmx_before_request(_, { ctx }) {
+    ctx.fetch = (url, { method, body, signal }) =>
+      ask(url, { method, signal, body: body && JSON.stringify(Object.fromEntries(body)), headers: JSON_BODY });
   },
   htmx_error(_, { ctx, error }) {
     if (ctx) ctx.failure = error;
@@ -37,10 +34,10 @@ htmx.registerExtension("unbroken", {
   },
 });
 
-/** Call back when a request of this element has ended, with its failure if it had one. */
+/** Call back when a request of this element has ended, with its failure if it had one, and its URL. */
 export function onReply(element, callback) {
-  element.addEventListener("htmx:finally:request", ({ target, detail: { ctx } }) => {
-    if (target === element && (ctx.failure || ctx.status === "swapped")) callback(ctx.failure);
+  element.addEventListener("htmx:finally:request", ({ detail: { ctx } }) => {
+    if (ctx.failure || ctx.status === "swapped") callback(ctx.failure, ctx.request.action);
   });
 }
 

@@ -2,62 +2,104 @@
 
 import { copy, onAction, part } from "../dom.js";
 import { urlOf } from "../live/server.js";
+import { tabMemory } from "../live/storage.js";
 import { enhance, isComposing } from "./composer.js";
-import htmx from "./htmx.js";
-import { answerOf } from "./thread.js";
+import htmx, { onReply } from "./htmx.js";
+import { answerOf, promptOf } from "./thread.js";
 
 const turnOf = (element) => element.closest(".ub-turn");
-const promptOf = (element) => turnOf(element).querySelector(".ub-bubble").textContent;
+const editOf = (turn) => `edit:${turn.dataset.turn}`;
 
-function closeEditor(editor) {
-  const turn = turnOf(editor);
-  editor.remove();
-  turn.querySelector("[data-action=edit]").focus();
-}
+export class TurnActions {
+  #thread;
+  #chat;
+  #switched = null; // the arrow that was pressed, while its version is loading
 
-function openEditor(button, send) {
-  const turn = turnOf(button);
-  const editor = part("editor");
-  const box = editor.elements.edited;
-  turn.querySelector(".ub-prompt").append(editor);
-  box.value = promptOf(turn);
-  enhance(box)();
-  box.focus();
-  editor.addEventListener("keydown", (event) => {
-    if (event.key !== "Escape" || isComposing(event)) return;
-    event.preventDefault();
-    closeEditor(editor);
-  });
-  editor.addEventListener("submit", (event) => {
-    event.preventDefault();
-    if (box.value.trim()) send(box.value, turn);
-  });
-}
+  /** `chat` has `send(prompt, turn, fields)`, which asks instead of that turn, `giveBack(text)`, `focus()` and `fail(error, retry)`. */
+  constructor(root, thread, scroller, chat) {
+    this.#thread = thread;
+    this.#chat = chat;
+    const askAgain = (turn, fields) => chat.send(promptOf(turn), turn, fields);
+    onAction(root, {
+      "copy-prompt": (button) => copy(button, promptOf(turnOf(button))),
+      "copy-answer": (button) => copy(button, answerOf(turnOf(button)).text),
+      regenerate: (button) => askAgain(turnOf(button)),
+      continue: (button) => askAgain(turnOf(button), { continues: turnOf(button).dataset.turn }),
+      edit: (button) => this.#openEditor(turnOf(button), promptOf(turnOf(button))).focus(),
+      "cancel-edit": (button) => this.#closeEditor(button.form),
+      "take-back": (button) => this.#takeBack(turnOf(button)),
+      "send-now": () => {
+        thread.live?.stop();
+        chat.focus();
+      },
+      details: (button) => this.#toggleDetails(button),
+      earlier: () => thread.loadEarlier(),
+      branch: ({ value, dataset }) => {
+        scroller.hold();
+        this.#switched = { sessionId: value, side: dataset.side };
+        thread.switchTo(value);
+      },
+    });
+  }
 
-function toggleDetails(button) {
-  const target = turnOf(button).querySelector(".ub-details");
-  const open = button.ariaExpanded !== "true";
-  button.ariaExpanded = String(open);
-  if (open) htmx.ajax("GET", urlOf("chat_details", turnOf(button).dataset.turn), { source: button, target });
-  else target.replaceChildren();
-}
+  /** The turns have changed: reopen the edits that a reload closed, and keep the focus on the version arrows. */
+  update() {
+    for (const turn of this.#thread.turns) {
+      const edited = tabMemory.get(editOf(turn));
+      if (edited && !turn.querySelector(".ub-editor")) this.#openEditor(turn, edited);
+      if (this.#switched && turn.dataset.turn === this.#switched.sessionId) {
+        const usable = (selector) => turn.querySelector(`.ub-switcher ${selector}:enabled`);
+        (usable(`[data-side=${this.#switched.side}]`) ?? usable("button"))?.focus();
+        this.#switched = null;
+      }
+    }
+  }
 
-/** `send(prompt, turn)` asks instead of that turn. */
-export function handleTurnActions(root, thread, scroller, send) {
-  onAction(root, {
-    "copy-prompt": (button) => copy(button, promptOf(button)),
-    "copy-answer": (button) => copy(button, answerOf(turnOf(button)).text),
-    regenerate: (button) => send(promptOf(button), turnOf(button)),
-    edit: (button) => openEditor(button, send),
-    "cancel-edit": (button) => closeEditor(button.form),
-    details: toggleDetails,
-    earlier: () => thread.loadEarlier(),
-    async branch({ value, dataset }) {
-      scroller.hold();
-      await thread.switchTo(value);
-      const switcher = root.querySelector(`[data-turn="${value}"] .ub-switcher`);
-      const usable = (selector) => switcher?.querySelector(`${selector}:enabled`);
-      (usable(`[data-side=${dataset.side}]`) ?? usable("button"))?.focus();
-    },
-  });
+  #takeBack(turn) {
+    turn.toggleAttribute("data-taking-back", true);
+    answerOf(turn).stop();
+    this.#chat.giveBack(promptOf(turn));
+  }
+
+  #openEditor(turn, text) {
+    const editor = part("editor");
+    const box = editor.elements.edited;
+    turn.querySelector(".ub-prompt").append(editor);
+    tabMemory.set(editOf(turn), (box.value = text));
+    enhance(box)();
+    box.addEventListener("input", () => tabMemory.set(editOf(turn), box.value));
+    editor.addEventListener("keydown", (event) => {
+      if (event.key !== "Escape" || isComposing(event)) return;
+      event.preventDefault();
+      event.stopPropagation();
+      this.#closeEditor(editor);
+    });
+    editor.addEventListener("submit", (event) => {
+      event.preventDefault();
+      if (box.value.trim()) this.#chat.send(box.value, turn);
+    });
+    return box;
+  }
+
+  #closeEditor(editor) {
+    const turn = turnOf(editor);
+    tabMemory.set(editOf(turn), null);
+    editor.remove();
+    turn.querySelector("[data-action=edit]").focus();
+  }
+
+  #toggleDetails(button) {
+    const target = turnOf(button).querySelector(".ub-details");
+    if (!button.hasAttribute("aria-controls")) {
+      button.setAttribute("aria-controls", (target.id = `ub-details-${turnOf(button).dataset.turn}`));
+      onReply(button, (failure) => {
+        if (failure) button.ariaExpanded = "false";
+        this.#chat.fail(failure, () => button.click());
+      });
+    }
+    const open = button.ariaExpanded !== "true";
+    button.ariaExpanded = String(open);
+    if (open) htmx.ajax("GET", urlOf("chat_details", turnOf(button).dataset.turn), { source: button, target });
+    else target.replaceChildren();
+  }
 }

@@ -1,19 +1,26 @@
 // <unbroken-answer>: a reducer, its view, and its connection to the server.
 
 import { AnswerView } from "../answer-view.js";
-import { onAction, parseExactly } from "../dom.js";
-import { initialState, isOver, phaseOf, reduce } from "../reducer.js";
+import { onAction, parseExactly, word } from "../dom.js";
+import { cursorOf, initialState, isOver, phaseOf, reduce } from "../reducer.js";
+import { onCallerGone } from "./caller.js";
+import { handleDecisions } from "./decisions.js";
 import { follow } from "./follow.js";
-import { explain, request, urlOf, word } from "./server.js";
+import { request, urlOf } from "./server.js";
+import { keepStopping, stopIsWanted } from "./stops.js";
+import { matchTone } from "./tone.js";
+import { report } from "./trouble.js";
 import { WhileVisible, backoffMs, pause } from "./waiting.js";
 
-const REPEAT_STOP_MS = 3000;
+const QUIET_MS = 15_000;
 const MOST_ANNOUNCED = 1000;
 
 class LiveAnswer extends HTMLElement {
   state = null;
   #view = null;
   #following = new WhileVisible((signal) => follow(this, signal));
+  #silence;
+  #lookedUp = new Set(); // the calls whose approver the server was asked about
 
   get sessionId() {
     return this.dataset.session;
@@ -30,6 +37,7 @@ class LiveAnswer extends HTMLElement {
 
   connectedCallback() {
     if (!this.#view) this.#setUp();
+    matchTone(this);
     if (this.sessionId && !isOver(this.state)) this.#following.start();
   }
 
@@ -43,15 +51,16 @@ class LiveAnswer extends HTMLElement {
     source?.remove();
     this.#view = new AnswerView(this);
     this.#render();
+    this.#noteProgress();
+    handleDecisions(this);
     onAction(this, {
       stop: () => this.stop(),
       resume: () => {
         this.dispatch({ type: "resume" });
         this.#following.start();
       },
-      approve: (button) => this.#decide(button, true),
-      deny: (button) => this.#decide(button, false),
     });
+    if (stopIsWanted(this.sessionId)) this.stop();
   }
 
   /** Give an answer that was shown before its session existed that session. */
@@ -62,9 +71,10 @@ class LiveAnswer extends HTMLElement {
   }
 
   dispatch(action) {
-    const before = this.phase;
+    const [before, cursor] = [this.phase, cursorOf(this.state)];
     this.state = reduce(this.state, action);
-    if (isOver(this.state)) this.#following.stop();
+    if (isOver(this.state) || this.state.forgotten) this.#following.stop();
+    if (cursorOf(this.state) !== cursor) this.#noteProgress();
     if (this.phase === before && action.type === "event") return this.#view.renderSoon(() => this.state);
     this.#render();
     if (this.phase === before) return;
@@ -78,41 +88,43 @@ class LiveAnswer extends HTMLElement {
     if (this.sessionId) this.#keepStopping();
   }
 
-  /** Ask the server once to stop, and return the phase that it reports. */
-  async requestStop() {
-    return JSON.parse(await request("DELETE", urlOf("session", this.sessionId))).phase;
+  #keepStopping() {
+    keepStopping(this.sessionId, (error) => {
+      const refused = error?.passing === false;
+      if (refused) this.dispatch({ type: "stop_refused" });
+      const slot = this.querySelector(":scope > [data-trouble]");
+      report(slot, !isOver(this.state) && !this.state.forgotten && error, { then: !refused && "will_stop" });
+    });
   }
 
-  async #keepStopping() {
-    for (let failures = 0; !isOver(this.state);) {
+  #noteProgress() {
+    clearTimeout(this.#silence);
+    if (isOver(this.state)) return;
+    this.#silence = setTimeout(() => this.dispatch({ type: "silence" }), QUIET_MS);
+    const unknown = (this.state.answer?.parts ?? []).filter(
+      (each) => each.status === "awaiting_approval" && each.approver && !this.#lookedUp.has(each.toolCallId),
+    );
+    for (const call of unknown) this.#lookedUp.add(call.toolCallId);
+    if (unknown.length) this.#lookUpApprovers();
+  }
+
+  /** Only the server knows who has a permission, and what it is called. */
+  async #lookUpApprovers() {
+    for (let failures = 1; this.isConnected && !isOver(this.state); failures++) {
       try {
-        if ((await this.requestStop()) !== "cancelling") return;
-        await pause(REPEAT_STOP_MS);
+        const approvers = JSON.parse(await request("GET", urlOf("chat_approvers", this.sessionId)));
+        return this.#view.showApprovers(approvers);
       } catch (error) {
-        if (error.status === 404) return;
-        await pause(error.retryAfterMs || backoffMs(++failures));
+        if (error.passing === false) return;
+        await pause(backoffMs(failures));
       }
-    }
-  }
-
-  async #decide(button, approved) {
-    const card = button.closest("[data-call]");
-    const problem = card.querySelector("[role=alert]");
-    const setBusy = (busy) =>
-      card.querySelectorAll("button").forEach((each) => (each.ariaDisabled = String(busy)));
-    setBusy(true);
-    problem.hidden = true;
-    try {
-      await request("POST", urlOf("approval", this.sessionId, card.dataset.call), { approved });
-    } catch (error) {
-      Object.assign(problem, { textContent: explain(error), hidden: false });
-      setBusy(false);
     }
   }
 
   #render() {
     this.#view.render(this.state);
-    this.querySelector(".ub-answer-controls")?.toggleAttribute("hidden", isOver(this.state));
+    const ended = isOver(this.state) || Boolean(this.state.forgotten);
+    this.querySelector(".ub-answer-controls")?.toggleAttribute("hidden", ended);
   }
 
   // A screen reader hears each change of phase, and the text once, at the end.
@@ -121,7 +133,9 @@ class LiveAnswer extends HTMLElement {
     const shown = (selector) => Array.from(this.querySelectorAll(selector), (each) => each.textContent);
     const text =
       this.phase === "completed" ? shown(".ub-text:not([inert])").join(" ").slice(0, MOST_ANNOUNCED) : "";
-    const said = [word(this.phase), ...shown("[data-notice]:not([hidden]) > span"), text].join(" ").trim();
+    const asks = this.state.answer?.parts.some((each) => each.status === "awaiting_input");
+    const phase = word(this.phase === "waiting" && asks ? "asking" : this.phase);
+    const said = [phase, ...shown("[data-notice]:not([hidden]) > span"), text].join(" ").trim();
     // A label is read out, but is not found by a search of the page or copied with a selection.
     announcer.replaceChildren(
       Object.assign(document.createElement("span"), { role: "img", ariaLabel: said }),
@@ -129,11 +143,11 @@ class LiveAnswer extends HTMLElement {
   }
 }
 
-// The page's address may have changed since the server wrote the link.
-onAction(document, {
-  "sign-in": (link) =>
-    link.closest(".unbroken") &&
-    (link.search = new URLSearchParams({ next: location.pathname + location.search })),
+onCallerGone((refusal) => {
+  for (const answer of document.querySelectorAll("unbroken-answer")) {
+    answer.dispatch({ type: "forget" });
+    report(answer.querySelector(":scope > [data-trouble]"), refusal);
+  }
 });
 
 customElements.define("unbroken-answer", LiveAnswer);

@@ -3,6 +3,7 @@
 import { parseExactly } from "../dom.js";
 import { cursorOf, isOver } from "../reducer.js";
 import { Refusal, readStream, request, settings, urlOf } from "./server.js";
+import { explain } from "./trouble.js";
 import { backoffMs, pause } from "./waiting.js";
 
 // Of a browser's six connections, one is the feed's and one must stay free for Stop.
@@ -50,7 +51,7 @@ function report(answer, error) {
   const refused = error instanceof Refusal && (!error.passing || error.retryAfterMs);
   answer.dispatch(
     refused
-      ? { type: "refused", status: error.status, message: error.message }
+      ? { type: "refused", status: error.status, message: explain(error) }
       : { type: "fault", online: navigator.onLine },
   );
 }

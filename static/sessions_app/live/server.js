@@ -1,6 +1,5 @@
-// Requests to the server: their addresses, their CSRF token, and what a failure means.
+// Requests to the server: their addresses, whom they are for, and their CSRF token.
 
-import { part } from "../dom.js";
 import { createParser } from "../vendor/eventsource-parser/index.js";
 
 const REQUEST_MS = 20_000;
@@ -11,18 +10,19 @@ export const settings = JSON.parse(document.getElementById("ub-settings").textCo
 export const urlOf = (name, ...ids) =>
   settings.urls[name].replaceAll(settings.anyId, () => encodeURIComponent(ids.shift()));
 
-/** The translated sentence for an error code or a phase, if there is one. */
-export const word = (name) => part("words").querySelector(`[data-word~="${CSS.escape(name)}"]`)?.textContent;
-
 /** The server said no, as opposed to the network failing. */
 export class Refusal extends Error {
-  constructor({ status, headers }, text) {
-    let body = { code: status === 413 ? "too_large" : "network" }; // what a proxy's own page means
-    if (headers.get("Content-Type")?.includes("json")) body = JSON.parse(text);
-    super(word(body.code) ?? body.error);
-    this.status = status;
-    this.code = body.code;
-    this.retryAfterMs = 1000 * Number(headers.get("Retry-After")) || 0;
+  constructor(status, code, message, retryAfterSeconds) {
+    super(message);
+    Object.assign(this, { status, code, retryAfterMs: 1000 * Number(retryAfterSeconds) || 0 });
+  }
+
+  static async of(response) {
+    const { status, headers, type } = response;
+    // None of our addresses redirects, so the host's middleware or a proxy wants a sign-in.
+    if (type === "opaqueredirect") return new Refusal(401, "redirected");
+    const { code, error } = await response.json().catch(() => ({}));
+    return new Refusal(status, code ?? `status_${status}`, error, headers.get("Retry-After"));
   }
 
   /** Whether trying again later may succeed. */
@@ -31,31 +31,37 @@ export class Refusal extends Error {
   }
 }
 
-export const explain = (error) => (error instanceof Refusal ? error.message : word("network"));
+let csrfToken = settings.csrf.token;
 
-export function csrfHeaders() {
-  // The cookie is newer than the page if the user has signed in again in another tab.
-  const { cookie, header, token } = settings.csrf;
-  const current = document.cookie.split("; ").find((pair) => pair.startsWith(`${cookie}=`));
-  return { [header]: current?.slice(cookie.length + 1) ?? token };
+/** Ask whether this page's user is still the browser's, and return a CSRF token that is valid now. */
+export async function confirmCaller() {
+  return (csrfToken = JSON.parse(await request("GET", urlOf("chat_caller"))).csrfToken);
 }
 
-async function accepted(response) {
-  if (!response.ok) throw new Refusal(response, await response.text());
-  return response;
+/** Every request goes through here. It returns a response that succeeded, or throws. */
+export async function ask(url, options, mayRetry = true) {
+  const headers = { "Unbroken-For": settings.caller, [settings.csrf.header]: csrfToken, ...options.headers };
+  const response = await fetch(url, { ...options, headers, redirect: "manual" });
+  if (response.ok) return response;
+  const refusal = await Refusal.of(response);
+  // Signing in again, in any tab, replaces the token.
+  if (refusal.code === "csrf" && mayRetry) return confirmCaller().then(() => ask(url, options, false));
+  if (["unauthenticated", "other_caller"].includes(refusal.code))
+    dispatchEvent(new CustomEvent("unbroken:wrong-caller", { detail: refusal }));
+  throw refusal;
 }
 
 /** The text of the reply, or an error. */
 export async function request(method, url, body, headers = {}) {
   const json = body && JSON.stringify(body);
-  const response = await fetch(url, {
+  const response = await ask(url, {
     method,
     body: json,
-    headers: { ...csrfHeaders(), "Content-Type": "application/json", ...headers },
+    headers: { "Content-Type": "application/json", ...headers },
     keepalive: method !== "GET" && !(json?.length > KEEPALIVE_CHARACTERS),
     signal: AbortSignal.timeout(REQUEST_MS + (json?.length ?? 0) / 10),
   });
-  return (await accepted(response)).text();
+  return response.text();
 }
 
 /** Read server-sent events until the stream ends, and return its status. Silence for `patienceMs` is an error. */
@@ -68,9 +74,7 @@ export async function readStream(url, { signal, patienceMs, onOpen, onEvent }) {
   };
   try {
     heard();
-    const response = await accepted(
-      await fetch(url, { cache: "no-store", signal: AbortSignal.any([signal, own.signal]) }),
-    );
+    const response = await ask(url, { cache: "no-store", signal: AbortSignal.any([signal, own.signal]) });
     if (response.status === 204) return 204;
     // A captive portal or a sign-in proxy answers 200 with a page.
     if (!response.headers.get("Content-Type")?.startsWith("text/event-stream"))

@@ -44,3 +44,9 @@ export class WhileVisible {
     document.removeEventListener("visibilitychange", this.#restart);
   }
 }
+
+/** A `WhileVisible` that calls `work` every `ms`. */
+export const repeatWhileVisible = (work, ms) =>
+  new WhileVisible(async (signal) => {
+    for (await pause(ms, signal); !signal.aborted; await pause(ms, signal)) await work();
+  });

@@ -1,0 +1,2 @@
+// No module imports this one: a host's static storage may give it a hashed name, and the others not.
+import "./live/approvals.js";
