@@ -1,17 +1,19 @@
 """What the admin pages share."""
 
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlencode
 
+import msgspec
 from django.contrib import admin
-from django.contrib.auth import get_user_model
-from django.http import HttpRequest
+from django.core.paginator import Page
+from django.http import HttpRequest, HttpResponseRedirect
 from django.template.response import TemplateResponse
+from django.urls import reverse
 from django.utils.html import format_html
 
 ModelAdmin = admin.ModelAdmin[Any] if TYPE_CHECKING else admin.ModelAdmin
 
 NOTHING = "–"
-GUEST = "(guest)"
 
 
 class Admin(ModelAdmin):  # type: ignore[misc,valid-type]
@@ -22,13 +24,30 @@ class Admin(ModelAdmin):  # type: ignore[misc,valid-type]
     class Media:
         css = {"all": ["sessions_app/admin/admin.css"]}
 
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        # Django would take the change permission too, which here only lets staff stop or revoke.
+        return may(request, f"view_{self.opts.model_name}")
+
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
+
+    def address(self, name: str, *arguments: Any) -> str:
+        view = f"admin:{self.opts.app_label}_{self.opts.model_name}_{name}"
+        return reverse(view, args=arguments, current_app=self.admin_site.name)
+
+    def back_to(self, request: HttpRequest, row: Any) -> HttpResponseRedirect:
+        """To a row's page after an action, or to the index for those who may act but not look."""
+        index = reverse("admin:index", current_app=self.admin_site.name)
+        return HttpResponseRedirect(
+            self.address("change", row.pk) if self.has_view_permission(request) else index
+        )
 
     def page(self, request: HttpRequest, name: str, **context: Any) -> TemplateResponse:
         request.current_app = self.admin_site.name
         shared = self.admin_site.each_context(request)
-        shared.update(opts=self.opts, media=self.media["css"], has_view_permission=True)
+        shared.update(
+            opts=self.opts, media=self.media["css"], has_view_permission=self.has_view_permission(request)
+        )
         return TemplateResponse(request, f"admin/sessions_app/{name}.html", shared | context)
 
 
@@ -44,15 +63,26 @@ def may(request: Any, codename: str) -> bool:
     return bool(request.user.has_perm(f"sessions_app.{codename}"))
 
 
-def user_name_fields() -> list[str]:
-    """The fields by which the project's user model names a person."""
-    users: Any = get_user_model()
-    names = (users.USERNAME_FIELD, users.get_email_field_name())
-    return [field.name for field in users._meta.fields if field.name in names and not field.is_relation]
+def page_links(request: HttpRequest, page: "Page[Any]", parameter: str) -> list[tuple[Any, str]]:
+    """Each page's number and address. The present page and an ellipsis have none."""
+    query = request.GET.dict()
+    return [
+        (
+            number,
+            f"?{urlencode(query | {parameter: number})}"
+            if isinstance(number, int) and number != page.number
+            else "",
+        )
+        for number in page.paginator.get_elided_page_range(page.number)
+    ]
 
 
-def user_name(user: Any) -> str:
-    return str(user.get_username()) if user else GUEST
+def clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]}… ({len(text) - most:,} more characters)"
+
+
+def json_text(value: Any) -> str:
+    return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
 
 
 def badge(kind: str, text: str = "") -> str:

@@ -2,32 +2,55 @@
 
 import io
 import zipfile
+from collections.abc import Iterator
+from typing import Any
 from uuid import UUID
 
-from django.http import Http404, HttpResponse
+from django.http import HttpRequest, StreamingHttpResponse
 
 from ..models import Session
-from ..store.recording import Recording
+from ..store import log_file
+from ..web.download import download
 
 
-def download(session_ids: list[UUID]) -> HttpResponse:
+def of(request: HttpRequest, session_ids: list[UUID]) -> StreamingHttpResponse:
     """One session's file, or an archive of several."""
-    if len(session_ids) == 1:
-        return _attachment(*_file(session_ids[0]), "application/jsonl")
-    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for session_id in session_ids:
-            archive.writestr(*_file(session_id))
-    return _attachment("sessions.zip", content.getvalue(), "application/zip")
-
-
-def _file(session_id: UUID) -> tuple[str, bytes]:
-    try:
-        return f"session-{session_id}.jsonl", "".join(Recording.of(session_id).export()).encode()
-    except Session.DoesNotExist:
-        raise Http404("A session was deleted during the export.") from None
-
-
-def _attachment(name: str, content: bytes, content_type: str) -> HttpResponse:
-    return HttpResponse(
-        content, content_type, headers={"Content-Disposition": f'attachment; filename="{name}"'}
+    if len(session_ids) > 1:
+        return download(request, _archive(session_ids), "sessions.zip", "application/zip")
+    return download(
+        request, log_file.lines(session_ids[0]), f"session-{session_ids[0]}.jsonl", "application/jsonl"
     )
+
+
+class _Outlet(io.RawIOBase):
+    """A file that cannot seek, so `zipfile` never goes back to what has been taken from it."""
+
+    def __init__(self) -> None:
+        self._written: list[bytes] = []
+
+    def write(self, data: Any) -> int:
+        self._written.append(bytes(data))
+        return len(data)
+
+    def take(self) -> bytes:
+        taken, self._written = b"".join(self._written), []
+        return taken
+
+
+def _archive(session_ids: list[UUID]) -> Iterator[bytes]:
+    outlet = _Outlet()
+    with zipfile.ZipFile(outlet, "w", zipfile.ZIP_DEFLATED) as archive:
+        for session_id in session_ids:
+            lines = log_file.lines(session_id)
+            try:
+                header = next(lines)
+            except Session.DoesNotExist:
+                archive.writestr(f"session-{session_id}.txt", "It was deleted during the export.\n")
+                continue
+            with archive.open(f"session-{session_id}.jsonl", "w") as member:
+                member.write(header.encode())
+                for line in lines:
+                    member.write(line.encode())
+                    yield outlet.take()
+            yield outlet.take()
+    yield outlet.take()

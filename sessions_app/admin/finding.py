@@ -1,88 +1,121 @@
-"""Finding sessions: by id, by words, and with the list's filters."""
+"""Finding sessions: by id, by words, and with the filters of the list and the overview."""
 
 import re
 from collections.abc import Iterator
 from datetime import date, datetime, time
 from typing import Any
-from uuid import UUID
 
 from django.conf import settings
 from django.contrib import admin
 from django.contrib.admin.options import IncorrectLookupParameters
-from django.contrib.auth import get_user_model
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 
+from .. import assistants
 from ..conf import config
-from ..models import LIVE, Session, Tally
+from ..models import LIVE, Session, Tally, UsageRecord
 from ..protocol.phases import LIVE_PHASES, Phase
 from ..protocol.text import clean
 from ..store.conversations import holds
-from .base import GUEST, user_name_fields
+from ..store.recording import id_range
+from . import people
 
 Sessions = QuerySet[Session]
 
-_WHOLE_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+NONE = "(none)"  # stands for the empty scope, and for the site's own assistant
+
 _PHRASE_OR_WORD = re.compile(r'["“]([^"”]+)["”]|(\S+)')
-_START_OF_ID = re.compile(r"[0-9a-f]{8,32}")
+
+
+def typed_text(value: str | None) -> str:
+    return clean(value or "").replace("\ufeff", "").strip()
 
 
 def by_id(sessions: Sessions, term: str) -> Sessions:
     """Those that the term names: by a session's or conversation's id, its start, or a pasted address."""
-    whole = _WHOLE_ID.findall(term.lower())
-    digits = (whole[-1] if whole else term.strip().lower()).replace("-", "")
-    if not _START_OF_ID.fullmatch(digits):
-        return sessions.none()
-    span = UUID(digits.ljust(32, "0")), UUID(digits.ljust(32, "f"))
-    return sessions.filter(Q(id__range=span) | Q(conversation__id__range=span))
+    span = id_range(term)
+    return sessions.filter(Q(id__range=span) | Q(conversation__id__range=span)) if span else sessions.none()
 
 
 def by_words(sessions: Sessions, term: str) -> Sessions:
-    """Those that hold each word, or "quoted phrase", in their text, model or user's name."""
+    """Those that hold each word, or "quoted phrase", in their text or in what the list says of them."""
+    models = config().offered_models
+    not_plainly_ended = UsageRecord.objects.exclude(reason__in=["", "stop", "unknown"])
     for phrase, word in _PHRASE_OR_WORD.findall(term):
         wanted = phrase or word
-        text = holds("prompt", wanted) | holds("text", wanted) | Q(model__icontains=wanted)
-        sessions = sessions.filter(Q(owner__in=_users("icontains", wanted)) | text)
+        sessions = sessions.filter(
+            Q(owner__in=people.with_name_part(wanted).values("pk"))
+            | Q(model__in=[name for name in models if wanted.casefold() in models[name].label.casefold()])
+            | Q(id__in=not_plainly_ended.filter(reason__icontains=wanted).values("session_id"))
+            | holds("model", wanted)
+            | holds("assistant", wanted)
+            | holds("prompt", wanted)
+            | holds("text", wanted)
+        )
     return sessions
 
 
-def _users(lookup: str, name: str) -> QuerySet[Any]:
-    named = Q(pk__in=[])
-    for field in user_name_fields():
-        named |= Q((f"{field}__{lookup}", name))
-    return get_user_model()._base_manager.filter(named).values_list("pk", flat=True)
+def narrowed(rows: QuerySet[Any], by: str, value: str) -> QuerySet[Any]:
+    """The sessions or usage records of one model, user, assistant or scope."""
+    if by == "user":
+        return rows.filter(people.sent_by(value))
+    column = "conversation__scope" if by == "scope" and rows.model is Session else by
+    return rows.filter(**{column: "" if value == NONE else value})
 
 
-def of_user(rows: QuerySet[Any], name: str) -> QuerySet[Any]:
-    return rows.filter(owner=None) if name == GUEST else rows.filter(owner__in=list(_users("iexact", name)))
+def model_names() -> list[str]:
+    used = Tally.objects.values_list("model", flat=True).distinct()  # spares a scan of all sessions
+    return sorted({*config().offered_models, *used})
 
 
-class PhaseFilter(admin.SimpleListFilter):
+def assistant_names() -> list[str]:
+    return [*assistants.names(), NONE] if assistants.names() else []
+
+
+class _Filter(admin.SimpleListFilter):
+    def queryset(self, request: HttpRequest, sessions: Sessions) -> Sessions:
+        typed = typed_text(self.value())
+        return self.narrow(sessions, typed) if typed else sessions
+
+    def narrow(self, sessions: Sessions, typed: str) -> Sessions:
+        return narrowed(sessions, str(self.parameter_name), typed)
+
+
+class PhaseFilter(_Filter):
     title = parameter_name = "phase"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
         return [("live", "any live phase"), *((phase, phase) for phase in Phase)]
 
-    def queryset(self, request: HttpRequest, sessions: Sessions) -> Sessions:
-        phase = self.value()
-        if phase in ("live", *LIVE_PHASES):
+    def narrow(self, sessions: Sessions, typed: str) -> Sessions:
+        if typed in ("live", *LIVE_PHASES):
             sessions = sessions.filter(id__in=Session.objects.filter(LIVE).values("id"))  # has an index
-        return sessions.filter(phase=clean(phase)) if phase and phase != "live" else sessions
+        return sessions if typed == "live" else sessions.filter(phase=typed)
 
 
-class ModelFilter(admin.SimpleListFilter):
+class ModelFilter(_Filter):
     title = parameter_name = "model"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        used = Tally.objects.values_list("model", flat=True).distinct()  # spares a scan of all sessions
-        return [(name, name) for name in sorted({*config().offered_models, *used})]
+        labels = {
+            name: model.label
+            for name, model in config().offered_models.items()
+            if model.label not in ("", name)
+        }
+        return [(name, f"{name} ({labels[name]})" if name in labels else name) for name in model_names()]
 
-    def queryset(self, request: HttpRequest, sessions: Sessions) -> Sessions:
-        return sessions.filter(model=clean(name)) if (name := self.value()) else sessions
+
+class AssistantFilter(_Filter):
+    title = parameter_name = "assistant"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        # Django ignores a filter without choices, and a link may name an assistant that is no longer set up.
+        names = dict.fromkeys([*assistant_names(), typed_text(self.value())])
+        return [(name, name) for name in names if name]
 
 
-class _TypedFilter(admin.SimpleListFilter):
+class _TypedFilter(_Filter):
     """A filter with an input in place of a list of choices."""
 
     template = "admin/sessions_app/session/typed_filter.html"
@@ -94,19 +127,13 @@ class _TypedFilter(admin.SimpleListFilter):
     def choices(self, changelist: Any) -> Iterator[Any]:
         yield {name: value for name, value in changelist.params.items() if name != self.parameter_name}
 
-    def queryset(self, request: HttpRequest, sessions: Sessions) -> Sessions:
-        typed = clean(self.value() or "").strip()
-        return self.narrow(sessions, typed) if typed else sessions
-
-    def narrow(self, sessions: Sessions, typed: str) -> Sessions:
-        raise NotImplementedError
-
 
 class UserFilter(_TypedFilter):
     title, parameter_name = "user name or email", "user"
 
-    def narrow(self, sessions: Sessions, typed: str) -> Sessions:
-        return of_user(sessions, typed)
+
+class ScopeFilter(_TypedFilter):
+    title = parameter_name = "scope"
 
 
 class _DayFilter(_TypedFilter):

@@ -1,22 +1,25 @@
-"""Volume, endings, latency and cost over a period, by model and by user."""
+"""Volume, endings, latency and cost over a period, by model, assistant, scope and user."""
 
 from collections import Counter
 from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.core.exceptions import PermissionDenied
+from django.core.paginator import Paginator
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern
 
-from ..models import LIVE, Session, UsageRecord
-from ..protocol.text import clean
-from . import finding, statistics
-from .base import ReadOnlyAdmin, duration, ending_badge, money, user_name
+from ..models import LIVE, UsageRecord
+from ..protocol.phases import Phase
+from ..store.recording import undeleted_sessions
+from . import finding, people, statistics
+from .base import ReadOnlyAdmin, duration, ending_badge, money, page_links
 from .plots import Plot, Series
 from .statistics import PERIODS, Latencies, Step, percentile
 
-MOST_USERS = 15
+FILTERS = ("model", "assistant", "scope", "user")
+ROWS_A_PAGE = 15
 MODEL_COLOURS = 5  # the rest share one
 
 
@@ -27,21 +30,18 @@ class OverviewAdmin(ReadOnlyAdmin):
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         if not self.has_view_permission(request):
             raise PermissionDenied
-        chosen = {name: clean(request.GET.get(name, "")).strip() for name in ("period", "model", "user")}
+        chosen = {name: finding.typed_text(request.GET.get(name)) for name in ("period", *FILTERS)}
         chosen["period"] = chosen["period"] if chosen["period"] in PERIODS else "week"
         period = PERIODS[chosen["period"]]
-        records = (
-            UsageRecord.objects.filter(model=chosen["model"])
-            if chosen["model"]
-            else UsageRecord.objects.all()
-        )
-        records = finding.of_user(records, chosen["user"]) if chosen["user"] else records
+        records, live = UsageRecord.objects.all(), undeleted_sessions().filter(LIVE)
+        for name in filter(chosen.get, FILTERS):
+            records = finding.narrowed(records, name, chosen[name])
+            live = finding.narrowed(live, name, chosen[name])
         starts = period.starts()
         steps, latencies = statistics.steps(records, starts)
         recent = records.filter(started_at__gte=starts[0])
         models = list(statistics.sums(recent, "model"))
         labels = [start.strftime(period.tick_format) for start in starts]
-        endings = sum((step.endings for step in steps), Counter[tuple[str, str]]())
         return self.page(
             request,
             "usagerecord/overview",
@@ -49,24 +49,37 @@ class OverviewAdmin(ReadOnlyAdmin):
             original=period.label,
             periods=PERIODS,
             chosen=chosen,
-            figures=_figures(models, latencies),
+            choices={"model": finding.model_names(), "assistant": finding.assistant_names()},
+            filters={name: chosen[name] for name in FILTERS},
+            matched=_matched(chosen["user"]),
+            figures=_figures(live, models, latencies),
             plots=_plots(labels, steps, [row["model"] for row in models]),
-            models=[_row(row, row["model"], models, latencies.get(row["model"])) for row in models],
-            users=_users(recent),
-            endings=[
-                (ending_badge(phase, reason), f"{count:,}", f"{count / endings.total():.1%}")
-                for (phase, reason), count in endings.most_common()
-            ],
+            models=[_row(row, row["model"], models[0], latencies.get(row["model"])) for row in models],
+            tables=[table for by in FILTERS[1:] if (table := _table(request, recent, by))],
+            endings=_endings(steps),
         )
 
 
-def _figures(models: list[dict[str, Any]], latencies: dict[str, Latencies]) -> dict[str, str]:
+def _matched(typed: str) -> str:
+    """A remark, unless the typed name is one user's own."""
+    if typed in ("", people.GUEST, people.SITE):
+        return ""
+    names = sorted(str(user.get_username()) for user in people.named(typed))
+    if not names:
+        return f"No user has the name or email “{typed}”."
+    return "" if names == [typed] else f"These are the figures of {' and '.join(names)}."
+
+
+def _figures(
+    live: finding.Sessions, models: list[dict[str, Any]], latencies: dict[str, Latencies]
+) -> dict[str, str]:
     def total(name: str) -> Any:
         return sum(row[name] for row in models)
 
     first_token = [ms for each in latencies.values() for ms in each.first_token]
     return {
-        "Live now": f"{Session.objects.filter(LIVE).count():,}",
+        "Live now": f"{live.count():,}",
+        "Of those, queued": f"{live.filter(phase=Phase.QUEUED).count():,}",
         "Sessions": f"{total('sessions'):,}",
         "Failed": f"{total('failed') / (total('sessions') or 1):.1%}",
         "First token, median": duration(percentile(first_token, 50)),
@@ -74,6 +87,14 @@ def _figures(models: list[dict[str, Any]], latencies: dict[str, Latencies]) -> d
         "Tokens": f"{total('input') + total('output'):,}",
         "Cost": money(total("spent")),
     }
+
+
+def _endings(steps: list[Step]) -> list[tuple[str, str, str]]:
+    counts = Counter[str]()  # by what is shown: several reasons are all just "completed"
+    for step in steps:
+        for (phase, reason), count in step.endings.items():
+            counts[ending_badge(phase, reason)] += count
+    return [(badge, f"{count:,}", f"{count / counts.total():.1%}") for badge, count in counts.most_common()]
 
 
 def _plots(labels: list[str], steps: list[Step], models: list[str]) -> list[Plot]:
@@ -102,18 +123,29 @@ def _plots(labels: list[str], steps: list[Step], models: list[str]) -> list[Plot
     ]
 
 
-def _users(records: QuerySet[UsageRecord]) -> list[dict[str, Any]]:
-    rows = list(statistics.sums(records, "owner")[:MOST_USERS])
-    users = get_user_model()._base_manager.in_bulk([row["owner"] for row in rows if row["owner"] is not None])
-    return [_row(row, user_name(users.get(row["owner"])), rows) for row in rows]
+def _table(request: HttpRequest, records: QuerySet[UsageRecord], by: str) -> dict[str, Any] | None:
+    """A page of the sums by assistant, scope or user. None where the site has no assistants or scopes."""
+    sums = list(statistics.sums(records, *(("owner", "guest") if by == "user" else (by,))))
+    if not sums or (by != "user" and not any(row[by] for row in sums)):
+        return None
+    page = Paginator(sums, ROWS_A_PAGE).get_page(request.GET.get(f"{by}s"))
+    if by == "user":
+        users = get_user_model()._base_manager.in_bulk(
+            [row["owner"] for row in page if row["owner"] is not None]
+        )
+        names = [people.name_of(users.get(row["owner"]), row["guest"]) for row in page]
+    else:
+        names = [row[by] or finding.NONE for row in page]
+    rows = [_row(row, name, sums[0]) for row, name in zip(page, names, strict=True)]
+    return {"by": by, "rows": rows, "pages": page_links(request, page, f"{by}s")}
 
 
 def _row(
-    row: dict[str, Any], name: str, among: list[dict[str, Any]], latencies: Latencies | None = None
+    row: dict[str, Any], name: str, largest: dict[str, Any], latencies: Latencies | None = None
 ) -> dict[str, Any]:
-    measure = "spent" if among[0]["spent"] else "output"  # without prices, tokens stand in
+    measure = "spent" if largest["spent"] else "output"  # without prices, tokens stand in
     cells = [f"{row['sessions']:,}", f"{row['failed'] / row['sessions']:.1%}"]
     if latencies:
         cells += [duration(percentile(latencies.first_token, percent)) for percent in (50, 95)]
     cells += [f"{row['input']:,}", f"{row['output']:,}", money(row["spent"])]
-    return {"name": name, "cells": cells, "share": f"{row[measure] / (among[0][measure] or 1):.1%}"}
+    return {"name": name, "cells": cells, "share": f"{row[measure] / (largest[measure] or 1):.1%}"}

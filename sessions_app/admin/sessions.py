@@ -1,14 +1,16 @@
 """The list of sessions, its actions, and the addresses of a session's page."""
 
+import json
 from typing import Any
 from urllib.parse import urlencode
 
 from django.contrib import admin, messages
 from django.contrib.admin.views.main import ChangeList
 from django.core.exceptions import PermissionDenied, ValidationError
+from django.db.models import F
 from django.db.models.functions import Left
-from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
-from django.urls import URLPattern, path, reverse
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
+from django.urls import URLPattern, path
 from django.utils.formats import date_format
 from django.utils.html import format_html
 from django.utils.text import Truncator
@@ -19,11 +21,12 @@ from ..errors import NotFound, Refusal
 from ..models import LIVE, Session, UsageRecord
 from ..store import decisions, log
 from ..store.access import Caller
-from ..store.recording import timed_json, undeleted_sessions
+from ..store.log_file import timed_json
+from ..store.recording import undeleted_sessions
 from ..web.endpoint import refusal_reply
 from ..web.sessions import whole_number
-from . import exports, finding, session_page
-from .base import ReadOnlyAdmin, duration, ending_badge, may, user_name
+from . import exports, finding, people, session_page
+from .base import ReadOnlyAdmin, duration, ending_badge, may
 from .finding import Sessions
 
 MOST_MATCHES = 1000
@@ -31,7 +34,8 @@ MOST_SEARCH_WORDS = 20
 MOST_SEARCH_LENGTH = 500
 MOST_EXPORTS = 200
 PROMPT_LENGTH = 70
-WIDE_COLUMNS = ["prompt", "text", "answer", "notes"]
+WIDE_COLUMNS = ["prompt", "text", "answer", "notes", "request"]
+EVENT_PAGE_LENGTH = 2**19  # characters, after which a reply takes no further event
 LINKED_LOOKUPS = ("conversation", "worker")
 
 
@@ -39,19 +43,33 @@ class _SessionList(ChangeList):
     def get_results(self, request: HttpRequest) -> None:
         super().get_results(request)
         narrow = self.result_list.defer(*WIDE_COLUMNS).prefetch_related("owner")
-        self.result_list = narrow.annotate(opening=Left("prompt", PROMPT_LENGTH + 1))
+        self.result_list = narrow.annotate(
+            opening=Left("prompt", PROMPT_LENGTH + 1), scope=F("conversation__scope")
+        )
         used = UsageRecord.objects.in_bulk([session.id for session in self.result_list])
         for session in self.result_list:
             session.used = used.get(session.id)
 
 
+def _over(first: str, second: str) -> str:
+    """Two facts in one cell, so that all the columns fit between the menu and the filters."""
+    return format_html("{}<small>{}</small>", first, second)
+
+
+def _filter_link(name: str, value: str) -> str:
+    return format_html('<a href="?{}">{}</a>', urlencode({name: value}), value) if value else ""
+
+
 class SessionAdmin(ReadOnlyAdmin):
-    list_display = ["short_id", "started", "user", "opening", "model", "ending", "took", "tokens"]
-    list_display_links = ["short_id", "opening"]
+    # Django takes a name for the model's field if there is one, so none of these may be a field's.
+    list_display = ["started", "user", "opening", "asked", "ending", "took", "tokens_used"]
+    list_display_links = None
     list_filter = [
         finding.PhaseFilter,
         finding.ModelFilter,
+        finding.AssistantFilter,
         finding.UserFilter,
+        finding.ScopeFilter,
         finding.SinceFilter,
         finding.UntilFilter,
     ]
@@ -59,7 +77,7 @@ class SessionAdmin(ReadOnlyAdmin):
     ordering = ["-created_at"]
     sortable_by = ["started"]
     search_fields = ["prompt"]  # shows the box; `get_search_results` decides
-    search_help_text = "A session's or conversation's id, a user, or words of the prompt or the answer."
+    search_help_text = "An id, a user, a model, an error code, or words of the prompt or the answer."
     actions = ["cancel", "export"]
 
     def get_queryset(self, request: HttpRequest) -> Sessions:
@@ -78,7 +96,7 @@ class SessionAdmin(ReadOnlyAdmin):
     def get_search_results(
         self, request: HttpRequest, sessions: Sessions, term: str
     ) -> tuple[Sessions, bool]:
-        if not (term := term.replace("\ufeff", "").strip()):
+        if not (term := finding.typed_text(term)):
             return sessions, False
         if len(term) > MOST_SEARCH_LENGTH or len(term.split()) > MOST_SEARCH_WORDS:
             refusal = f"A search may have {MOST_SEARCH_WORDS} words and {MOST_SEARCH_LENGTH} characters."
@@ -94,21 +112,25 @@ class SessionAdmin(ReadOnlyAdmin):
             self.message_user(request, notice, messages.WARNING)
         return sessions.filter(id__in=newest[:MOST_MATCHES]), False
 
-    @admin.display(description="id")
-    def short_id(self, session: Session) -> str:
-        return format_html("<code>{}</code>", session.id.hex[:8])
-
     @admin.display(ordering="created_at")
     def started(self, session: Session) -> str:
-        return date_format(template_localtime(session.created_at), "Y-m-d H:i")
+        when = date_format(template_localtime(session.created_at), "Y-m-d H:i")
+        return _over(when, self._link(session, session.id.hex[:8]))
 
-    def user(self, session: Session) -> str:
-        name = user_name(session.owner)
-        return format_html('<a href="?{}">{}</a>', urlencode({"user": name}), name)
+    def user(self, session: Any) -> str:
+        name = people.name_of(session.owner, session.guest)
+        return _over(_filter_link("user", name), _filter_link("scope", session.scope))
 
     @admin.display(description="prompt")
     def opening(self, session: Any) -> str:
-        return Truncator(session.opening).chars(PROMPT_LENGTH)
+        return self._link(session, Truncator(session.opening).chars(PROMPT_LENGTH))
+
+    @admin.display(description="model")
+    def asked(self, session: Session) -> str:
+        return _over(session.model, _filter_link("assistant", session.assistant))
+
+    def _link(self, session: Session, text: str) -> str:
+        return format_html('<a href="{}" dir="auto">{}</a>', self.address("change", session.id), text)
 
     @admin.display(description="phase")
     def ending(self, session: Any) -> str:
@@ -117,7 +139,8 @@ class SessionAdmin(ReadOnlyAdmin):
     def took(self, session: Any) -> str:
         return duration(session.used and session.used.duration_ms)
 
-    def tokens(self, session: Any) -> str | None:
+    @admin.display(description="tokens")
+    def tokens_used(self, session: Any) -> str | None:
         return f"{used.input_tokens + used.output_tokens:,}" if (used := session.used) else None
 
     def has_cancel_permission(self, request: HttpRequest) -> bool:
@@ -142,12 +165,12 @@ class SessionAdmin(ReadOnlyAdmin):
             self.message_user(request, "Nothing was cancelled: it had ended already.", messages.WARNING)
 
     @admin.action(description="Export selected sessions", permissions=["events"])
-    def export(self, request: HttpRequest, sessions: Sessions) -> HttpResponse | None:
+    def export(self, request: HttpRequest, sessions: Sessions) -> HttpResponseBase | None:
         ids = list(sessions.values_list("id", flat=True)[: MOST_EXPORTS + 1])
         if not 0 < len(ids) <= MOST_EXPORTS:
             self.message_user(request, f"An export holds 1 to {MOST_EXPORTS} sessions.", messages.ERROR)
             return None
-        return exports.download(ids)
+        return exports.of(request, ids)
 
     def get_urls(self) -> list[URLPattern]:
         views = {
@@ -165,35 +188,44 @@ class SessionAdmin(ReadOnlyAdmin):
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
         allowed = request.method in ("GET", "HEAD") and self.has_view_permission(request)
         session = self._session(object_id, allowed, deferred=["text", "notes"])
-        context = session_page.context(session, request.GET, self.has_events_permission(request))
+        context = session_page.context(request, session, self.has_events_permission(request))
         may_cancel = self.has_cancel_permission(request)
         return self.page(request, "session/page", may_cancel=may_cancel, **context)
 
     def events_view(self, request: HttpRequest, object_id: Any) -> HttpResponse:
-        """The events after a cursor, with their times. The page polls this, so it holds no thread."""
+        """Some of the events after a cursor, with their times. The page polls this, so it holds no thread."""
         phase = self._session(object_id, self.has_events_permission(request)).phase
         try:
             after = min(whole_number("after", request.GET.get("after", "0")), 2**31 - 1)
         except Refusal as refusal:
             return refusal_reply(refusal)
-        events = ",".join(map(timed_json, log.entries(object_id, after)))
-        return HttpResponse(f'{{"phase":"{phase}","events":[{events}]}}', "application/json")
+        events, length = [], 0
+        for entry in log.entries(object_id, after):
+            events.append(timed_json(entry))
+            if (length := length + len(events[-1])) > EVENT_PAGE_LENGTH:
+                break
+        more = json.dumps(length > EVENT_PAGE_LENGTH)
+        return HttpResponse(
+            f'{{"phase":"{phase}","more":{more},"events":[{",".join(events)}]}}', "application/json"
+        )
 
-    def export_view(self, request: HttpRequest, object_id: Any) -> HttpResponse:
-        return exports.download([self._session(object_id, self.has_events_permission(request)).id])
+    def export_view(self, request: HttpRequest, object_id: Any) -> HttpResponseBase:
+        return exports.of(request, [self._session(object_id, self.has_events_permission(request)).id])
 
     def cancel_view(self, request: HttpRequest, object_id: Any) -> HttpResponse:
         session = self._session(object_id, self.has_cancel_permission(request))
         self.cancel(request, Session.objects.filter(id=session.id))
-        page = reverse(
-            "admin:sessions_app_session_change", args=[object_id], current_app=self.admin_site.name
-        )
-        return HttpResponseRedirect(page)
+        return self.back_to(request, session)
 
     def _session(self, object_id: Any, allowed: bool, deferred: list[str] = WIDE_COLUMNS) -> Session:
         if not allowed:
             raise PermissionDenied
         try:
-            return undeleted_sessions().defer(*deferred).get(id=object_id)
+            return (
+                undeleted_sessions()
+                .defer(*deferred)
+                .select_related("owner", "conversation__owner")
+                .get(id=object_id)
+            )
         except (Session.DoesNotExist, ValidationError):
             raise Http404("There is no such session.") from None

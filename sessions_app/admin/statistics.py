@@ -76,13 +76,13 @@ def steps(records: QuerySet[UsageRecord], starts: list[datetime]) -> tuple[list[
     return found, by_model
 
 
-def sums(records: QuerySet[UsageRecord], by: str) -> QuerySet[Any]:
+def sums(records: QuerySet[UsageRecord], *by: str) -> QuerySet[Any]:
     """The most costly first."""
-    grouped: QuerySet[Any] = records.values(by).annotate(
+    grouped: QuerySet[Any] = records.values(*by).annotate(
         sessions=Count("*"),
         failed=Count("phase", filter=Q(phase="failed")),
         input=Sum("input_tokens"),
         output=Sum("output_tokens"),
         spent=Sum("cost"),
     )
-    return grouped.order_by("-spent", "-output")
+    return grouped.order_by("-spent", "-output", *by)

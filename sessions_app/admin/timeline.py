@@ -1,13 +1,14 @@
 """What happened when: a log as rows, with each run of deltas as one, and each silence as its own."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..protocol import events
 from ..store.log import Entry
-from .base import duration
+from ..store.log_file import UNREADABLE, readable
+from .base import clipped, duration, json_text
 
 GAP_MS = 2000
+DETAIL_LENGTH = 300
 
 
 @dataclass
@@ -19,6 +20,7 @@ class Row:
     first_id: int = 0
     last_id: int = 0
     detail: str = ""
+    worker: str = ""  # where one takes over
 
     @property
     def offset(self) -> str:
@@ -33,80 +35,141 @@ class Row:
         return duration(self.end_ms - self.start_ms) if self.end_ms > self.start_ms else ""
 
 
+def _by(what: str, name: str) -> str:
+    return f"{what} by {name}" if name else what
+
+
 class Timeline:
-    def __init__(self, entries: Sequence[Entry], now_ms: int | None = None) -> None:
-        """`now_ms` is for a live session, whose last silence or tool is still going on."""
+    """Takes a log's entries one by one, and keeps none of their text."""
+
+    def __init__(self) -> None:
         self.rows: list[Row] = []
         self.workers: list[str] = []
         self.longest_gap_ms = 0
-        self.speaking_ms = 0  # from each model step's first delta to its end
-        self._open: dict[str, Row] = {}
-        self._unsettled: list[Row] = []
-        self._at = 0
-        for entry in entries:
-            self._add(entry, max(self._at, entry.at - entries[0].at))  # workers' clocks may differ
-        if now_ms and entries:
-            self._pass_time(max(self._at, now_ms - entries[0].at), "so far")
-        self.total_ms = self._at
+        self.speaking_ms = 0  # from each model request's first delta to its end
+        self.total_ms = 0
+        self._began: int | None = None
+        self._open: dict[str, Row] = {}  # calls and questions
+        self._said: list[Row] = []  # the text that stands
+        self._speaking = False
 
-    def _pass_time(self, at: int, detail: str) -> None:
+    def add(self, entry: Entry) -> None:
+        record, at, note = entry
+        if self._began is None:
+            self._began = at
+        before, worker = self.total_ms, note.worker if note else ""
+        self._pass_time(at, "")
+        if worker and worker not in self.workers[-1:]:
+            self.workers.append(worker)
+        is_delta = record.type in ("text_delta", "reasoning_delta")
+        # A call's arguments are tokens too.
+        if (
+            self._speaking
+            and not worker
+            and (is_delta or record.type in ("tool_start", "tool_approval", "done"))
+        ):
+            self.speaking_ms += self.total_ms - before
+        row = Row("mark", record.type.replace("_", " "), self.total_ms, self.total_ms, record.id, record.id)
+        row.worker = worker
+        if is_delta:
+            self._say(row, record.type.removesuffix("_delta"))
+        elif self._describe(row, readable(record).event) or worker:
+            row.title, row.detail = clipped(row.title, DETAIL_LENGTH), clipped(row.detail, DETAIL_LENGTH)
+            self.rows.append(row)
+        self._speaking = is_delta
+
+    def go_on_until(self, now_ms: int) -> None:
+        """For a live session, whose last silence, call or question has not ended."""
+        if self._began is not None:
+            self._pass_time(now_ms, "so far")
+
+    def _pass_time(self, until: int, detail: str) -> None:
+        at = max(self.total_ms, until - (self._began or 0))  # workers' clocks may differ
         for row in self._open.values():
             row.end_ms = at
         if not self._open:
-            self.longest_gap_ms = max(self.longest_gap_ms, at - self._at)
-            if at - self._at >= GAP_MS:
-                self.rows.append(Row("gap", "no events", self._at, at, detail=detail))
-        self._at = at
+            self.longest_gap_ms = max(self.longest_gap_ms, at - self.total_ms)
+            if at - self.total_ms >= GAP_MS:
+                self.rows.append(Row("gap", "no events", self.total_ms, at, detail=detail))
+        self.total_ms = at
 
-    def _add(self, entry: Entry, at: int) -> None:
-        record, before = entry.record, self._at
-        self._pass_time(at, "")
-        if entry.note and entry.note.worker:
-            self.workers.append(entry.note.worker)
-        if record.type.endswith("_delta"):
-            self.speaking_ms += at - before if self._unsettled else 0
-            kind = record.type.removesuffix("_delta")
-            if not self._unsettled or self.rows[-1].kind != kind:
-                self.rows.append(Row(kind, kind, at, at, record.id))
-                self._unsettled.append(self.rows[-1])
-            self.rows[-1].end_ms, self.rows[-1].last_id = at, record.id
-            return
-        if self._unsettled and record.type in ("tool_start", "tool_approval", "done"):
-            self.speaking_ms += at - before  # a call's arguments are tokens too
-        row = Row("mark", record.type.replace("_", " "), at, at, record.id, record.id)
-        if self._describe(row, record.event, entry.note.worker if entry.note else ""):
+    def _say(self, row: Row, kind: str) -> None:
+        if self._speaking and self.rows[-1].kind == kind and not row.worker:
+            self.rows[-1].end_ms, self.rows[-1].last_id = row.end_ms, row.last_id
+        else:
+            row.kind = row.title = kind
             self.rows.append(row)
-        self._unsettled = []
+            self._said.append(row)
 
-    def _describe(self, row: Row, event: events.Event, worker: str) -> bool:
+    def _describe(self, row: Row, event: events.Event) -> bool:
         """Fill in the row, and say whether the event needs one of its own."""
         match event:
-            case events.Start():
-                row.detail = f"on {worker}" if worker else ""
-            case events.ToolApproval():
-                row.kind, row.title, row.detail = "waiting", f"approval of {event.name}", "undecided"
-                self._open[event.tool_call_id] = row
-            case events.ToolStart():
-                if asked := self._open.get(event.tool_call_id):
-                    asked.detail = "approved"
-                row.kind, row.title, row.detail = "tool", f"tool {event.name}", "running"
-                self._open[event.tool_call_id] = row
-            case events.ToolResult() if call := self._open.pop(event.tool_call_id, None):
-                call.detail, call.last_id = event.status, row.first_id
-                call.kind = "failed" if event.status in ("error", "interrupted") else call.kind
-                return False
+            case events.ToolApproval() | events.ToolStart() | events.InputRequest():
+                self._begin(row, event)
+            case events.ToolResult() | events.InputResult():
+                return not self._finish(row, event)
             case events.Recovered():
-                row.kind, row.detail = "recovered", f"by {worker}" if worker else ""
-                for withdrawn in self._unsettled:
-                    withdrawn.kind, withdrawn.detail = "withdrawn", "withdrawn by the recovery"
-                    self.speaking_ms -= withdrawn.end_ms - withdrawn.start_ms
+                row.kind = "recovered"
+                self._withdraw(event.keep)
+            case events.Resumed():
+                row.kind, row.detail = "recovered", "nothing was withdrawn"
+            case events.Fallback():
+                row.kind, row.detail = "recovered", f"to {event.model}"
+            case events.Data():
+                row.title, row.detail = event.name.replace("_", " "), json_text(event.value)
+                return event.value is not None
+            case events.Output():
+                row.detail = json_text(event.value)
+            case events.Settled():
+                return False
             case events.HistoryTrimmed():
-                row.detail = f"the oldest {event.turns} turns did not fit"
+                summed = ", and were summed up" if event.summary else ""
+                row.detail = f"the oldest {event.turns} turns did not fit{summed}"
             case events.Done():
                 row.kind = "completed" if event.finish_reason in ("stop", "unknown") else "cut"
                 row.detail = event.finish_reason
             case events.Cancelled():
-                row.kind = "cancelled"
+                row.kind, row.title = "cancelled", _by("cancelled", event.by)
             case events.Error():
                 row.kind, row.detail = "failed", f"{event.code}: {event.message}"
+            case events.Unknown() if event.type == UNREADABLE:
+                row.kind, row.detail = "failed", "cannot be read"
+            case events.Unknown():
+                row.detail = "unknown to this release"
         return True
+
+    def _begin(self, row: Row, event: events.ToolApproval | events.ToolStart | events.InputRequest) -> None:
+        if isinstance(event, events.InputRequest):
+            row.kind, row.title, row.detail = "waiting", f"question “{event.question}”", "no answer yet"
+            self._open[event.request_id] = row
+            return
+        if isinstance(event, events.ToolApproval):
+            needs = f", needs {event.approver}" if event.approver else ""
+            row.kind, row.title, row.detail = "waiting", f"approval of {event.name}", f"undecided{needs}"
+        else:
+            if asked := self._open.get(event.tool_call_id):
+                asked.detail = _by("approved", event.decided_by)
+            row.kind, row.title, row.detail = "tool", f"tool {event.name}", "running"
+        self._open[event.tool_call_id] = row
+
+    def _finish(self, row: Row, event: events.ToolResult | events.InputResult) -> bool:
+        """Close the row that waits for this result, if there is one."""
+        is_call = isinstance(event, events.ToolResult)
+        key = event.tool_call_id if isinstance(event, events.ToolResult) else event.request_id
+        row.detail = event.status
+        if not (begun := self._open.pop(key, None)):
+            return False
+        begun.last_id = row.first_id
+        if event.status == "unanswered" or (isinstance(event, events.ToolResult) and event.undecided):
+            begun.detail = "nobody decided" if is_call else "nobody answered"
+        else:
+            begun.detail = _by(event.status, event.decided_by if begun.kind == "waiting" else "")
+        if event.status in ("error", "interrupted"):
+            begun.kind = "failed"
+        return True
+
+    def _withdraw(self, keep: str) -> None:
+        while keep.isdecimal() and self._said and self._said[-1].first_id > int(keep):
+            withdrawn = self._said.pop()
+            withdrawn.kind, withdrawn.detail = "withdrawn", "withdrawn by the recovery"
+            self.speaking_ms -= withdrawn.end_ms - withdrawn.start_ms

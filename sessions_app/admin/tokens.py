@@ -1,14 +1,23 @@
+import hashlib
 from typing import Any
 
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.contrib.auth import get_permission_codename, get_user_model
+from django.core.exceptions import PermissionDenied
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.urls import URLPattern, path
 from django.utils import timezone
+from django.views.decorators.http import require_POST
 
 from ..models import Token
 from ..store import tokens
-from .base import Admin, badge, may, user_name_fields
+from . import people
+from .base import Admin, badge, may
+
+SENT_FORMS = "unbroken_token_forms"  # in the sign-in's session: which form made which token
+MOST_REMEMBERED = 20
 
 
 def _may_act_for_others(request: Any) -> bool:
@@ -17,16 +26,22 @@ def _may_act_for_others(request: Any) -> bool:
     return bool(request.user.has_perm(f"{users.app_label}.{get_permission_codename('change', users)}"))
 
 
+def _form_key(request: HttpRequest) -> str:
+    """Each showing of a form has its own CSRF token, so the same fields are the same showing."""
+    return hashlib.sha256(request.POST.urlencode().encode()).hexdigest()[:32]
+
+
 class TokenAdmin(Admin):
     list_display = ["__str__", "user", "state", "created_at", "revoked_at"]
     list_select_related = ["user"]
     list_filter = [("revoked_at", admin.EmptyFieldListFilter)]
-    search_fields = ["name", *(f"user__{name}" for name in user_name_fields())]
+    search_fields = ["name", *(f"user__{name}" for name in people.name_fields())]
     ordering = ["-created_at"]
     actions = ["revoke"]
 
     def get_fields(self, request: HttpRequest, obj: Token | None = None) -> list[str]:
-        return ["user", "name", "created_at", "revoked_at"] if obj else ["user", "name"]
+        # Not the field `user`, which Django would link to a page that the viewer may not open.
+        return ["acts_as", "name", "state", "created_at", "revoked_at"] if obj else ["user", "name"]
 
     def get_autocomplete_fields(self, request: HttpRequest) -> list[str]:
         users, site = get_user_model(), self.admin_site
@@ -42,14 +57,43 @@ class TokenAdmin(Admin):
         self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
     ) -> Any:
         context.update(show_save_and_add_another=False, show_save_and_continue=False)
+        context["may_revoke"] = self.has_revoke_permission(request)
         return super().render_change_form(request, context, *args, **kwargs)
+
+    def add_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        made = dict(request.session.get(SENT_FORMS, [])).get(_form_key(request))
+        if made and (token := Token.objects.filter(pk=made).first()):  # a reload of the page with its secret
+            notice = "This token was made already. If you did not copy it, revoke it and add another."
+            self.message_user(request, notice, messages.WARNING)
+            return self.back_to(request, token)
+        response: HttpResponse = super().add_view(request, *args, **kwargs)
+        return response
 
     def save_model(self, request: HttpRequest, token: Any, form: Any, change: bool) -> None:
         token.secret = tokens.issue(token)
+        sent = [*request.session.get(SENT_FORMS, []), (_form_key(request), token.pk)]
+        request.session[SENT_FORMS] = sent[-MOST_REMEMBERED:]
 
     def response_add(self, request: HttpRequest, token: Token, post_url_continue: Any = None) -> HttpResponse:
         # In this response alone: a message would put the secret in a cookie or the database.
-        return self.page(request, "token/created", title="Your new API token", original=token)
+        may_revoke = self.has_revoke_permission(request)
+        return self.page(
+            request, "token/created", title="Your new API token", original=token, may_revoke=may_revoke
+        )
+
+    def get_urls(self) -> list[URLPattern]:
+        view = self.admin_site.admin_view(require_POST(self.revoke_view))
+        return [path("<int:object_id>/revoke/", view, name="sessions_app_token_revoke"), *super().get_urls()]
+
+    def revoke_view(self, request: HttpRequest, object_id: int) -> HttpResponse:
+        if not self.has_revoke_permission(request):
+            raise PermissionDenied
+        token = get_object_or_404(Token, pk=object_id)
+        self.revoke(request, Token.objects.filter(pk=token.pk))
+        return self.back_to(request, token)
+
+    def acts_as(self, token: Token) -> str:
+        return str(token.user)
 
     def state(self, token: Token) -> str:
         if token.revoked_at:

@@ -1,19 +1,19 @@
 """A log as text for a person, in which no model or user can give the terminal a command."""
 
+import math
 import re
 from collections.abc import Iterator
-from typing import get_args
 
 import msgspec
 
 from ..protocol import events
 from ..protocol.events import Record
-from ..protocol.fold import Answer, ReasoningPart, TextPart
+from ..protocol.fold import Answer, InputPart, ReasoningPart, TextPart, ToolPart
 from ..store.log import Entry
+from ..store.log_file import UNREADABLE, readable
 
 # Controls other than tab and line feed, line separators, and the bidirectional overrides and isolates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_KNOWN_TYPES = {kind.__struct_config__.tag for kind in get_args(events.Event)}
 _CUT_SHORT = {
     "length": "cut off: the model reached its length limit",
     "content_filter": "cut off by the model's content filter",
@@ -28,11 +28,22 @@ def harmless(text: str) -> str:
 def without_withdrawn(entries: list[Entry]) -> list[Entry]:
     """The entries without the deltas that a `recovered` among them takes back."""
     kept: list[Entry] = []
-    for entry in entries:
-        while entry.record.type == "recovered" and kept and kept[-1].record.type.endswith("_delta"):
-            kept.pop()
-        kept.append(entry)
-    return kept
+    keep = math.inf  # the least of those that later recoveries keep
+    for entry in reversed(entries):
+        record = entry.record
+        if record.type == "recovered" and isinstance(event := readable(record).event, events.Recovered):
+            keep = min(keep, int(event.keep) if event.keep.isdecimal() else keep)
+        if not (record.type.endswith("_delta") and record.id > keep):
+            kept.append(entry)
+    return kept[::-1]
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _by(name: str | None) -> str:
+    return f" by {name}" if name else ""
 
 
 class Transcript:
@@ -46,7 +57,10 @@ class Transcript:
         self._tools: dict[str, str] = {}
 
     def of_record(self, record: Record) -> str:
-        return self._of_event(record.event) if record.type in _KNOWN_TYPES else ""
+        event = readable(record).event
+        if event.type == UNREADABLE:
+            return self._aside(f"event {record.id} cannot be read")
+        return self._of_event(event)
 
     def of_answer(self, answer: Answer) -> str:
         return "".join(map(self._of_event, _events_of(answer)))
@@ -59,7 +73,7 @@ class Transcript:
     def _of_event(self, event: events.Event) -> str:
         if not isinstance(event, events.Delta):
             remark = self._remark_on(event)
-            self._unsettled = False
+            self._unsettled &= isinstance(event, events.Aside)
             return self._aside(remark) if remark else ""
         reasoning = isinstance(event, events.ReasoningDelta)
         label = self._aside("reasoning" if reasoning else "answer") if reasoning != self._reasoning else ""
@@ -68,13 +82,33 @@ class Transcript:
 
     def _remark_on(self, event: events.Event) -> str | None:
         match event:
-            case events.ToolApproval() | events.ToolStart():
+            case events.ToolApproval():
                 self._tools[event.tool_call_id] = event.name
-                verb = "calling" if isinstance(event, events.ToolStart) else "asking approval for"
-                return f"{verb} {event.name} {msgspec.json.encode(event.input).decode()}"
+                return f"asking approval for {event.name} {_json(event.input)}"
+            case events.ToolStart():
+                self._tools[event.tool_call_id] = event.name
+                approved = f", approved by {event.decided_by}" if event.decided_by else ""
+                return f"calling {event.name} {_json(event.input)}{approved}"
             case events.ToolResult():
                 name = self._tools.get(event.tool_call_id, event.tool_call_id)
-                return f"{name} {event.status}: {event.output}"
+                if event.undecided:
+                    return f"{name} did not run: nobody decided"
+                denier = event.decided_by if event.status == "denied" else ""
+                return f"{name} {event.status}{_by(denier)}: {event.output}"
+            case events.InputRequest():
+                return f"asking: {event.question}"
+            case events.InputResult() if event.status == "answered":
+                return f"answered{_by(event.decided_by)}: {_json(event.value)}"
+            case events.InputResult():
+                return "nobody answered"
+            case events.Output():
+                return f"output: {_json(event.value)}"
+            case events.Data() if event.value is not None:
+                return f"{event.name}: {_json(event.value)}"
+            case events.Resumed():
+                return "resumed after an interruption"
+            case events.Fallback():
+                return f"falling back to the model {event.model}"
             case events.Recovered():
                 withdrawn = ", which withdrew the unfinished text above" if self._unsettled else ""
                 return f"recovered by a new producer{withdrawn}"
@@ -83,7 +117,7 @@ class Transcript:
             case events.Done():
                 return _CUT_SHORT.get(event.finish_reason)
             case events.Cancelled():
-                return "cancelled"
+                return f"cancelled{_by(event.by)}"
             case events.Error():
                 return f"failed ({event.code}): {event.message}"
         return None
@@ -104,13 +138,30 @@ def _events_of(answer: Answer) -> Iterator[events.Event]:
             yield events.TextDelta(part.text)
         elif isinstance(part, ReasoningPart):
             yield events.ReasoningDelta(part.text)
-        elif part.status != "running" and part.status != "awaiting_approval":
-            if part.status != "denied":
-                yield events.ToolStart(part.tool_call_id, part.name, part.input)
-            else:
-                yield events.ToolApproval(part.tool_call_id, part.name, part.input)
-            yield events.ToolResult(part.tool_call_id, part.status, part.output or "")
+        elif isinstance(part, InputPart):
+            yield events.InputRequest(part.request_id, part.question, part.schema)
+            if part.status != "awaiting_input":
+                yield events.InputResult(part.request_id, part.status, part.value, part.decided_by)
+        else:
+            yield from _events_of_call(part)
+    if answer.answered_by:
+        yield events.Fallback(answer.answered_by)
+    if answer.output is not None:
+        yield events.Output(answer.output)
     if answer.error:
         yield events.Error(answer.error.message, answer.error.code)
+    elif answer.finish_reason:
+        yield events.Done(answer.finish_reason)
     else:
-        yield events.Done(answer.finish_reason) if answer.finish_reason else events.Cancelled()
+        yield events.Cancelled(by=answer.stopped_by or "")
+
+
+def _events_of_call(call: ToolPart) -> Iterator[events.Event]:
+    if call.status in ("denied", "awaiting_approval"):
+        yield events.ToolApproval(call.tool_call_id, call.name, call.input)
+    else:
+        yield events.ToolStart(call.tool_call_id, call.name, call.input, call.decided_by)
+    if call.status != "running" and call.status != "awaiting_approval":
+        yield events.ToolResult(
+            call.tool_call_id, call.status, call.output or "", call.decided_by, call.undecided
+        )

@@ -1,22 +1,20 @@
-"""A session's log as one value: read from the database, exported to a file, and read back anywhere."""
+"""A session's log and row as one value, for those who look into any user's sessions."""
 
-import io
-import json
-from collections.abc import Iterator
-from typing import Annotated, Any, Self
+import re
+from typing import Any, Self
+from uuid import UUID
 
 import msgspec
 from django.db.models import QuerySet
 
 from ..models import Conversation, Session
-from ..protocol.events import TERMINAL_TYPES, Note, Record
-from ..protocol.fold import Answer
+from ..protocol.answer import Answer, decode_answer
+from ..protocol.events import TERMINAL_TYPES
 from . import log
 from .log import Entry
 
-
-class DamagedFile(ValueError):
-    pass
+_WHOLE_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_START_OF_ID = re.compile(r"[0-9a-f]{8,32}")
 
 
 def undeleted_sessions() -> QuerySet[Session]:
@@ -24,26 +22,37 @@ def undeleted_sessions() -> QuerySet[Session]:
     return Session.objects.exclude(conversation__in=Conversation.objects.filter(hidden=True))
 
 
-class _Header(msgspec.Struct, rename="camel"):
-    """The first line of an export."""
+def id_range(typed: str) -> tuple[UUID, UUID] | None:
+    """The lowest and highest id that this may mean: an id, eight or more of its digits, or an address."""
+    typed = typed.replace("\ufeff", "").strip().lower()
+    in_address = _WHOLE_ID.findall(typed) if "/" in typed else []
+    digits = (in_address[-1] if in_address else typed).replace("-", "")
+    if not _START_OF_ID.fullmatch(digits):
+        return None
+    return UUID(digits.ljust(32, "0")), UUID(digits.ljust(32, "f"))
 
-    session: dict[str, Any]
-    events: int
 
-
-class _Envelope(msgspec.Struct):
-    """What a line of an export holds beside its event's own fields."""
-
-    id: Annotated[str, msgspec.Meta(pattern=r"^[1-9][0-9]{0,9}\Z")]
-    type: Annotated[str, msgspec.Meta(pattern=r"^\w+\Z")]
-    at: Annotated[int, msgspec.Meta(ge=0, lt=2**44)] = 0
-    worker: str = ""
+def row_of(session_id: UUID) -> dict[str, Any]:
+    """The session's row, in a snapshot's names. Raises `Session.DoesNotExist`."""
+    row = undeleted_sessions().defer("notes", "request").get(id=session_id)
+    return {
+        "id": str(row.id),
+        "conversationId": str(row.conversation_id),
+        "createdAt": row.created_at.isoformat(),
+        "model": row.model,
+        "assistant": row.assistant or None,
+        "phase": row.phase,
+        "lastEventId": row.last_event_id and str(row.last_event_id),
+        "pruned": row.pruned,
+        "prompt": row.prompt,
+        "text": row.text,
+        "answer": row.answer,  # once it has ended, its saved fold
+    }
 
 
 class Recording(msgspec.Struct):
     entries: list[Entry] = []
-    # The session's row, in a snapshot's names. Once it has ended, `answer` is its saved fold.
-    session: dict[str, Any] = {}
+    session: dict[str, Any] = {}  # as `row_of` gives it; empty for a file of bare frames
 
     @property
     def last_id(self) -> int:
@@ -60,77 +69,18 @@ class Recording(msgspec.Struct):
     @property
     def saved_answer(self) -> Answer | None:
         saved = self.session.get("answer")
-        return msgspec.json.decode(saved, type=Answer) if saved else None
+        return decode_answer(str(saved)) if saved else None
 
-    def catch_up(self, session_id: Any) -> None:
+    def catch_up(self, session_id: UUID) -> None:
         """Read what is new in the database. Raises `Session.DoesNotExist`."""
         # The row is read between two reads of the log, so it is neither behind the log nor ahead of it.
         self.entries += log.entries(session_id, self.last_id)
-        row = undeleted_sessions().defer("notes").get(id=session_id)
-        if row.ended_at:
+        self.session = row_of(session_id)
+        if self.session["lastEventId"]:
             self.entries += log.entries(session_id, self.last_id)
-        self.session = {
-            "id": str(row.id),
-            "conversationId": str(row.conversation_id),
-            "createdAt": row.created_at.isoformat(),
-            "model": row.model,
-            "phase": row.phase,
-            "lastEventId": row.last_event_id and str(row.last_event_id),
-            "pruned": row.pruned,
-            "prompt": row.prompt,
-            "text": row.text,
-            "answer": row.answer,
-        }
 
     @classmethod
-    def of(cls, session_id: Any) -> Self:
+    def of(cls, session_id: UUID) -> Self:
         recording = cls()
         recording.catch_up(session_id)
         return recording
-
-    def export(self) -> Iterator[str]:
-        """JSON lines. Of the notes, only the worker's name leaves the database."""
-        yield msgspec.json.encode(_Header(self.session, len(self.entries))).decode() + "\n"
-        for entry in self.entries:
-            yield timed_json(entry) + "\n"
-
-    @classmethod
-    def parse(cls, content: bytes) -> Self:
-        """Read an export, or the bare frames of `replay_session --format jsonl`."""
-        try:
-            text = content.decode(json.detect_encoding(content))
-        except UnicodeDecodeError as error:
-            raise DamagedFile(f"it is not Unicode text ({error.reason} at byte {error.start})") from None
-        recording, promised = cls(), None
-        for number, line in enumerate(io.StringIO(text, newline=None), 1):
-            if not line.strip():
-                continue
-            try:
-                fields = msgspec.json.decode(line.strip(), type=dict[str, Any])
-                if "session" in fields and promised is None and not recording.entries:
-                    header = msgspec.convert(fields, _Header)
-                    recording.session, promised = header.session, header.events
-                else:
-                    recording._append(fields)
-            except (ValueError, msgspec.DecodeError, RecursionError) as error:
-                raise DamagedFile(f"line {number}: {error}") from None
-        if promised not in (None, len(recording.entries)):
-            raise DamagedFile(f"it holds {len(recording.entries)} of its {promised} events")
-        if not recording.entries and not recording.pruned:
-            raise DamagedFile("it holds no events")
-        return recording
-
-    def _append(self, fields: dict[str, Any]) -> None:
-        envelope = msgspec.convert(fields, _Envelope)
-        if self.entries and int(envelope.id) != self.last_id + 1:
-            raise ValueError(f"event {envelope.id} follows event {self.last_id}")
-        own = {name: value for name, value in fields.items() if name not in ("id", "at", "worker")}
-        record = Record(int(envelope.id), envelope.type, msgspec.json.encode(own).decode())
-        self.entries.append(Entry(record, envelope.at, Note(envelope.worker) if envelope.worker else None))
-
-
-def timed_json(entry: Entry) -> str:
-    """The event's frame, with its time and, where the log names one, its worker."""
-    record, at, note = entry
-    worker = f',"worker":{json.dumps(note.worker)}' if note and note.worker else ""
-    return f'{record.json[:-1]},"at":{at}{worker}}}'

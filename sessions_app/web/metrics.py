@@ -40,22 +40,29 @@ HISTOGRAMS = {
 
 
 class _Database(Collector):
+    def __init__(self, with_workers: bool) -> None:
+        self._with_workers = with_workers
+
     def collect(self) -> Iterator[Metric]:
-        yield from _gauges()
+        yield from _session_gauges()
+        yield from _worker_gauges() if self._with_workers else ()
         totals = tallies.totals()
         models = sorted({*config().offered_models, *(model for model, _, _ in totals)})
         yield from _counters(totals, models)
         yield from _histograms(totals, models)
 
 
-def _gauges() -> Iterator[Metric]:
+def _session_gauges() -> Iterator[Metric]:
     live = Session.objects.filter(LIVE).aggregate(
-        unclaimed=Count("id", filter=Q(free=True)),
+        unclaimed=Count("id", filter=Q(free=True) & ~Q(phase=Phase.QUEUED)),  # those wait by design
         **{str(phase): Count("id", filter=Q(phase=phase)) for phase in LIVE_PHASES},
     )
     unclaimed = live.pop("unclaimed")
     yield _gauge("unbroken_sessions_live", "Sessions that have not ended.", "phase", live)
     yield GaugeMetricFamily("unbroken_sessions_unclaimed", "Sessions that need a worker.", unclaimed)
+
+
+def _worker_gauges() -> Iterator[Metric]:
     silent = Q(heartbeat_at__lt=Now() - leases.length())
     workers = Worker.objects.aggregate(
         ready=Count("id", filter=~silent & Q(draining=False)),
@@ -102,9 +109,12 @@ def scrape(request: HttpRequest, caller: Caller) -> HttpResponse:
         raise Refusal(401, "unauthenticated", "Metrics need a staff user's sign-in or API token.")
     if not getattr(caller.user, "is_staff", False):
         raise Refusal(403, "staff_only", "Metrics are for staff.")
+    if not caller.user.has_perm("sessions_app.view_usagerecord"):
+        advice = "`manage.py create_token USER --metrics` grants it"
+        raise Refusal(403, "staff_only", f"Metrics need the permission view_usagerecord: {advice}.")
     while tallies.add():
         pass
-    text = generate_latest(_Database())
+    text = generate_latest(_Database(caller.user.has_perm("sessions_app.view_worker")))
     return HttpResponse(text, CONTENT_TYPE, headers={"Cache-Control": "no-store"})
 
 

@@ -3,7 +3,8 @@
 import time
 import uuid
 
-from sessions_app.models import Conversation, Session
+from sessions_app.models import Conversation, Session, UsageRecord
+from sessions_app.protocol import events
 from sessions_app.protocol.events import (
     Done,
     Note,
@@ -37,29 +38,62 @@ EVENTFUL = [
 ]
 
 
+# A run with each thing that can happen to one, and an event of a later release.
+INTERRUPTED = [
+    (0, Start("large")),
+    (100, events.InputRequest("q1", "Why?", {"type": "string"})),
+    (5000, events.InputResult("q1", "answered", "broken", "ann")),
+    (10, events.ToolApproval("c1", "refund", {"amount": 200}, "desk.approve")),
+    (4000, ToolStart("c1", "refund", {"amount": 200}, "maria")),
+    (10, ToolResult("c1", "ok", "sent")),
+    (100, TextDelta("Refunded")),
+    (3000, events.Resumed()),
+    (100, TextDelta(" in full.")),
+    (10, events.Data("retrying", "r", {"seconds": 5, "code": "overloaded"})),
+    (10, events.Fallback("small")),
+    (10, events.Unknown("hologram")),
+    (10, events.Output({"refunded": True})),
+    (10, events.ToolApproval("c2", "mail", {})),
+    (10, events.InputRequest("q2", "More?", {"type": "boolean"})),
+    (900, ToolResult("c2", "denied", "Stopped.", undecided=True)),
+    (0, events.InputResult("q2", "unanswered")),
+    (0, events.Cancelled(Usage(10, 5), "root")),
+]
+
+
 def saying(*texts):
     return [(0, Start("large")), *((10, TextDelta(text)) for text in texts), (10, Done("stop", Usage(1, 1)))]
 
 
-def ended(timed, owner=None, prompt="hello", days_ago=0.001, conversation=None):
-    conversation = conversation or Conversation.objects.create(owner=owner, title=prompt[:80])
+def ended(timed, owner=None, prompt="hello", days_ago=0.001, conversation=None, **fields):
+    """Without an owner it is a guest's, unless `guest` says otherwise."""
+    fields = {"guest": not owner, **fields}
+    conversation = conversation or Conversation.objects.create(
+        owner=owner, title=prompt[:80], **_columns(Conversation, fields)
+    )
     filler = Filler(uuid.uuid4().int)
     place = {"conversation_id": conversation.id, "number": conversation.sessions.count() + 1}
     began = time.time() - days_ago * 86400
     row = filler.session(timed, began, owner_id=owner and owner.pk, prompt=prompt, **place)
     filler.flush()
+    Session.objects.filter(id=row["id"]).update(**_columns(Session, fields))
     session = Session.objects.get(id=row["id"])
     Conversation.objects.filter(id=conversation.id).update(updated_at=session.ended_at)
+    UsageRecord.objects.filter(session_id=session.id).update(**_columns(UsageRecord, fields))
     return session
 
 
-def live(*events, owner=None, note=None, **fields):
-    conversation = Conversation.objects.create(owner=owner, title="live")
+def _columns(table, fields):
+    return {name: value for name, value in fields.items() if hasattr(table, name)}
+
+
+def live(*happened, owner=None, note=None, scope="", **fields):
+    conversation = Conversation.objects.create(owner=owner, title="live", scope=scope)
     session = Session.objects.create(
         conversation=conversation, number=1, owner=owner, model="large", prompt="live", **fields
     )
     now, note = int(time.time() * 1000), note or Note("web-1:1")
-    numbered = enumerate([Start("large"), *events], 1)
+    numbered = enumerate([Start("large"), *happened], 1)
     insert([Append(session, [Entry(Record.of(number, event), now, note) for number, event in numbered])])
     return session
 

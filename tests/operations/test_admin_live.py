@@ -82,6 +82,48 @@ def test_cancel_closes_the_models_request(page, alice, model):
     assert alice.answer(session)["text"] == "half"
 
 
+def test_a_live_page_says_when_the_server_is_away(page, alice, model):
+    session = alice.create(model.script(["half", SILENCE]))
+    page.goto(page_of(session))
+    expect(phase := page.locator(".ua-status .ua-badge")).to_have_text("streaming")
+    page.context.set_offline(True)
+    expect(page.get_by_text("The server does not answer")).to_be_visible()
+    expect(phase).to_be_hidden()
+    alice.cancel(session)
+    page.context.set_offline(False)
+    expect(page.locator(".ua-status")).to_contain_text("It was stopped by alice.")
+    expect(page.get_by_text("The server does not answer")).to_be_hidden()
+
+
+def stored(server, call):
+    """Run a function of `logs` on the server's database, and return the id of its session."""
+    script = f"from tests.operations.logs import *; print({call}.id)"
+    return server.site.manage("shell", "-v0", "-c", script).stdout.split()[-1]
+
+
+def test_every_column_of_the_list_is_in_view(page, server):
+    long = "anthropic/claude-sonnet-with-a-long-name"
+    failed = "[(0, Start('large')), (9, events.Error('No.', 'recovery_exhausted', Usage(1234567, 1)))]"
+    stored(server, f"ended({failed}, prompt='w' * 90, assistant='{long}', scope='{long}')")
+    page.set_viewport_size({"width": 1280, "height": 800})
+    page.goto(SESSIONS)
+    assert page.locator(".results").evaluate("(list) => list.scrollWidth - list.clientWidth") == 0
+    last, filters = (
+        page.locator(name).first.bounding_box() for name in (".field-tokens_used", "#changelist-filter")
+    )
+    assert last["x"] + last["width"] <= filters["x"] and filters["x"] + filters["width"] <= 1280
+
+
+def test_a_reload_of_a_new_token_makes_no_other(page, server):
+    page.goto(f"{APP}token/add/?user=1&name=reloaded")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator(".ua-secret")).to_be_visible()
+    page.reload()
+    page.get_by_role("button", name="Revoke this token").click()
+    expect(page.locator(".ua-badge")).to_have_text("revoked")
+    assert server.site.sql("SELECT count(*) FROM sessions_app_token WHERE name = 'reloaded'") == [(1,)]
+
+
 def test_hostile_text_makes_no_request_at_any_position(page, alice, model, server):
     leak = f"{server.url}/leak"
     hostile = f'![c]({leak}) </script><img src="{leak}"><b hx-get="{leak}" hx-trigger="load">x</b>'
@@ -118,10 +160,11 @@ def test_every_page_takes_odd_input(shared_server, database, staff_of):
     assert session in admin.get(SESSIONS, params={"q": "äpfel alice", "phase": "completed"}).text
     assert "ready" in admin.get(f"{APP}worker/").text
     names = {
-        SESSIONS: "q user model phase since until conversation worker p o model__exact _to_field",
+        SESSIONS: "q user model assistant scope phase since until conversation worker"
+        " p o model__exact _to_field",
         page_of(session): "events rows",
         page_of(session, "events/"): "after",
-        f"{APP}usagerecord/": "period model user",
+        f"{APP}usagerecord/": "period model user assistant scope users",
     }
     for url, parameters in names.items():
         assert admin.get(url).status_code == 200

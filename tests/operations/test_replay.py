@@ -6,6 +6,9 @@ import random
 import re
 import time
 import unicodedata
+import uuid
+import zipfile
+from pathlib import Path
 
 import pytest
 from django.core.management import CommandError, call_command
@@ -18,7 +21,8 @@ from sessions_app.protocol.events import Cancelled, Error, Record, TextDelta
 from sessions_app.store import retention
 from tests.support import bulk
 
-from .logs import EVENTFUL, ended, live, page_of, saying
+from .logs import EVENTFUL, INTERRUPTED, ended, live, page_of, saying
+from .staff import act
 
 pytestmark = pytest.mark.django_db
 
@@ -55,7 +59,7 @@ def session():
 @pytest.fixture
 def exported(session, client, django_user_model):
     client.force_login(django_user_model.objects.create(username="root", is_staff=True, is_superuser=True))
-    return client.get(page_of(session, "export/")).content.decode()
+    return client.get(page_of(session, "export/")).getvalue().decode()
 
 
 def test_text_is_the_answer_with_the_rest_in_brackets(session):
@@ -71,6 +75,76 @@ def test_text_says_how_an_answer_ended(ending, line):
     *begun, (_, done) = saying("Half")
     last = Cancelled(done.usage) if ending is Cancelled else Error("It was busy.", "busy", done.usage)
     assert replay(ended([*begun, (1, last)]))[0] == f"Half\n{line}\n"
+
+
+RUN = """\
+[asking: Why?]
+[answered by ann: "broken"]
+[asking approval for refund {"amount":200}]
+[calling refund {"amount":200}, approved by maria]
+[refund ok: sent]
+Refunded
+[resumed after an interruption]
+ in full.
+[retrying: {"seconds":5,"code":"overloaded"}]
+[falling back to the model small]
+[output: {"refunded":true}]
+[asking approval for mail {}]
+[asking: More?]
+[mail did not run: nobody decided]
+[nobody answered]
+[cancelled by root]
+"""
+
+
+def test_a_run_tells_of_its_questions_and_interruptions(settings):
+    session = ended(INTERRUPTED)
+    assert replay(session, "--verify") == (RUN, "Verified 18 events: no faults.\n")
+    settings.UNBROKEN = {"KEEP_EVENTS_DAYS": 0}
+    list(retention.prune())
+    saved = replay(session)[0].splitlines()
+    assert "Refunded in full." in saved
+    assert {line for line in RUN.splitlines() if re.search("answer|decided|by |output|back", line)} < set(
+        saved
+    )
+
+
+def test_the_start_of_an_id_or_an_address_is_enough(session):
+    for source in (session.id.hex[:8], f"https://example.com{page_of(session)}"):
+        assert replay(source)[0] == TRANSCRIPT
+    twin = live(id=uuid.UUID(session.id.hex[:8].ljust(32, "0")))
+    with pytest.raises(CommandError, match=f"Several sessions begin with .*{twin}"):
+        replay(session.id.hex[:8])
+    with pytest.raises(CommandError, match="neither a session's id nor a file"):
+        replay(f"missing/session-{session}.jsonl")
+
+
+def test_an_archive_plays_each_log_past_a_damaged_one(session, admin_client, tmp_path):
+    other = ended(saying("other"), days_ago=1)
+    (path := tmp_path / "sessions.zip").write_bytes(act(admin_client, "export", session, other).getvalue())
+    both = f"[session-{session}.jsonl]\n{TRANSCRIPT}[session-{other}.jsonl]\nother\n"
+    assert replay(path, "--verify")[0] == both
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("bad.jsonl", "Dear support")
+    with pytest.raises(CommandError, match="1 of the 3 logs had faults"):
+        replay(path, stdout=(stdout := io.StringIO()))
+    assert stdout.getvalue().startswith(both)
+
+
+def test_a_damaged_log_keeps_its_readable_text_also_when_exported(admin_client, tmp_path):
+    session = ended(saying("one ", "two ", "three ", "four"))
+    event(session, 3).delete()
+    event(session, 4).update(data="{oops")
+    (path := tmp_path / "log").write_bytes(admin_client.get(page_of(session, "export/")).getvalue())
+    for source in (session, path):
+        assert replay(source)[0] == "one \n[event 4 cannot be read]\nfour\n"
+        with pytest.raises(CommandError, match="damaged: event "):
+            replay(source, "--verify")
+
+
+def test_an_export_of_release_0_1_plays():
+    played = replay(Path(__file__).with_name("export-0.1.jsonl"), "--verify")
+    assert played == (TRANSCRIPT, "Verified 10 events: no faults.\n")
 
 
 def test_after_starts_behind_the_cursor(session):
@@ -123,7 +197,7 @@ def test_a_pruned_session_prints_its_saved_answer_and_says_so(session, settings,
     out, err = replay(session, "--verify")
     assert out == TRANSCRIPT.replace("[recovered by a new producer]\n", "")
     assert "pruned" in err
-    (path := tmp_path / "log").write_bytes(admin_client.get(page_of(session, "export/")).content)
+    (path := tmp_path / "log").write_bytes(admin_client.get(page_of(session, "export/")).getvalue())
     assert replay(path, "--verify") == (out, err)
     with pytest.raises(CommandError, match="pruned"):
         replay(session, "--format=sse")
@@ -175,7 +249,7 @@ DAMAGE = {
     "differs from the log in parts": lambda session: event(session, 9).update(
         data='{"type":"text_delta","delta":"wild."}'
     ),
-    "keeps 4, not 5": lambda session: event(session, 7).update(data='{"type":"recovered","keep":"4"}'),
+    "keeps 6, not 5": lambda session: event(session, 7).update(data='{"type":"recovered","keep":"6"}'),
     "follows the terminal event": lambda session: Event.objects.create(
         session=session, number=11, at=0, type="cancelled", data='{"type":"cancelled"}'
     ),

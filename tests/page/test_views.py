@@ -68,7 +68,9 @@ def test_markdown_export_keeps_text_as_text(signed_in, alice, model):
     alice.finish(alice.follow_up(first, model.script(["Other branch.", STOP, DONE]), parentId=None))
     url = conversation_url(alice, first)
     reply = signed_in.get(f"{url}/export.md", params={"branch": first})
-    assert reply.headers["Content-Disposition"].startswith("attachment; filename*=utf-8''%E4%BD%A0%E5%A5%BD")
+    assert reply.headers["Content-Disposition"].startswith(
+        "attachment; filename*=utf-8''%23%20%E4%BD%A0%E5%A5%BD"
+    )
     assert reply.text.startswith(
         f"# \\# 你好 \\`\\`\\` {prompt}\n\n## You\n\n````text\n# 你好 ```\n{prompt}\n````\n\n## scripted\n\n"
         '**echo** (ok)\n\n````json\n{\n  "text": "```"\n}\n````\n\n````text\n```\n````\n\n'
@@ -78,12 +80,11 @@ def test_markdown_export_keeps_text_as_text(signed_in, alice, model):
     assert len(signed_in.get(f"{url}/export.json").json()["sessions"]) == 2
 
 
-@pytest.mark.parametrize("text", ["![c](http://127.0.0.1:9/?d=secret)", '<img src="http://127.0.0.1:9/">'])
-def test_markdown_export_shows_what_could_fetch_as_source(signed_in, alice, model, text):
-    alice.finish(session := alice.create(model.script([text, STOP, DONE])))
-    assert signed_in.get(f"{conversation_url(alice, session)}/export.md").text.endswith(
-        f"```markdown\n{text}\n```\n"
-    )
+def test_markdown_export_keeps_code_and_fetches_nothing(signed_in, alice, model):
+    code = "```java\nList<String> names;\n```\n"
+    alice.finish(session := alice.create(model.script([f"![c](/a) <img src=a>\n{code}", STOP, DONE])))
+    exported = signed_in.get(f"{conversation_url(alice, session)}/export.md").text
+    assert exported.endswith(f"\n\n!\\[c](/a) &lt;img src=a>\n{code}")
 
 
 @pytest.mark.django_db

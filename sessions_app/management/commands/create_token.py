@@ -10,23 +10,31 @@ from ...models import Token
 from ...protocol.text import clean
 from ...store import tokens
 
+FIGURES = ["view_usagerecord", "view_worker"]
+SESSIONS = ["view_session", "view_event"]
+
 
 class Command(BaseCommand):
     help = "Print a new API token for a user, who is created if missing."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("user")
-        parser.add_argument("--staff", action="store_true", help="let them view sessions in the admin site")
+        parser.add_argument(
+            "--staff", action="store_true", help="let them view every session, and the figures"
+        )
+        parser.add_argument(
+            "--metrics", action="store_true", help="let them view only the figures, as at /metrics"
+        )
 
     @transaction.atomic
-    def handle(self, *args: Any, user: str, staff: bool, **options: Any) -> None:
+    def handle(self, *args: Any, user: str, staff: bool, metrics: bool, **options: Any) -> None:
         account = self._account(clean(user).strip())
         if not account.is_active:
             raise CommandError(f"{user} is inactive, so a token would not work.")
-        if staff:
+        if staff or metrics:
             account.is_staff = True
             account.save(update_fields=["is_staff"])
-            viewing = ["view_session", "view_event"]
+            viewing = [*FIGURES, *SESSIONS] if staff else FIGURES
             account.user_permissions.add(
                 *Permission.objects.filter(content_type__app_label="sessions_app", codename__in=viewing)
             )

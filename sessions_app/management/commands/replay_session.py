@@ -3,6 +3,8 @@ import math
 import os
 import sys
 import time
+import zipfile
+import zlib
 from argparse import ArgumentTypeError
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -15,9 +17,9 @@ from django.db import DatabaseError
 
 from ...models import Session
 from ...protocol.events import Record
-from ...store import verify
+from ...store import log_file, verify
 from ...store.log import Entry
-from ...store.recording import DamagedFile, Recording
+from ...store.recording import Recording, id_range, undeleted_sessions
 from ..terminal import Transcript, harmless, without_withdrawn
 
 POLL_SECONDS = 0.1
@@ -45,7 +47,11 @@ class Command(BaseCommand):
     requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("source", metavar="ID", help="a session's id, or the path of an exported log")
+        parser.add_argument(
+            "source",
+            metavar="ID",
+            help="a session's id or its first eight digits, or an exported log or ZIP file",
+        )
         parser.add_argument("--format", choices=["text", "jsonl", "sse"], default="text")
         parser.add_argument("--after", type=_cursor, default=0, metavar="N", help="start after event N")
         parser.add_argument("--speed", type=_speed, metavar="X", help="play at X times the original pace")
@@ -58,7 +64,9 @@ class Command(BaseCommand):
         try:
             self._replay(str(source), options)
         except Session.DoesNotExist:
-            raise CommandError(f"There is no session {source.strip()}. It may have been deleted.") from None
+            raise CommandError(
+                harmless(f"There is no session {source.strip()}. It may have been deleted.")
+            ) from None
         except DatabaseError as error:
             raise CommandError(f"Cannot read the database. Is it running, and migrated? {error}") from None
         except msgspec.DecodeError as error:
@@ -70,8 +78,30 @@ class Command(BaseCommand):
             sys.exit(141)
 
     def _replay(self, source: str, options: dict[str, Any]) -> None:
-        session_id = _session_id(source)
-        recording = Recording.of(session_id) if session_id else _read_file(source)
+        if session_id := _session_id(source):
+            return self._replay_one(Recording.of(session_id), session_id, options)
+        if not zipfile.is_zipfile(source):
+            return self._replay_one(_parse(source, _read_file(source)), None, options)
+        return self._replay_archive(source, options)
+
+    def _replay_archive(self, source: str, options: dict[str, Any]) -> None:
+        """Each log in turn: one that is damaged does not keep the others from being read."""
+        failed = played = 0
+        for name, content in _members(source):
+            played += 1
+            if options["format"] == "text":
+                self._print(harmless(f"[{name}]\n"))
+            try:
+                self._replay_one(_parse(name, content), None, options)
+            except (CommandError, msgspec.DecodeError) as error:
+                failed += 1
+                self._tell(harmless(f"{name}: {error}"))
+        if not played:
+            raise CommandError(harmless(f"{source} holds no exported log."))
+        if failed:
+            raise CommandError(f"{failed} of the {played} logs had faults.")
+
+    def _replay_one(self, recording: Recording, session_id: UUID | None, options: dict[str, Any]) -> None:
         if recording.pruned:
             self._print_saved(recording, options)
         else:
@@ -113,20 +143,13 @@ class Command(BaseCommand):
         if name == "text":
             return transcript.of_record
         if name == "jsonl":
-            return lambda record: harmless(record.json) + "\n"
+            return lambda record: harmless(log_file.readable(record).json) + "\n"
         return (
             (lambda record: harmless(record.frame)) if self.stdout.isatty() else lambda record: record.frame
         )
 
     def _print_all(self, entries: list[Entry], render: Callable[[Record], str]) -> None:
-        pieces = []
-        try:
-            for entry in entries:
-                pieces.append(render(entry.record))
-        except msgspec.DecodeError as error:
-            raise msgspec.DecodeError(f"event {entry.record.id} cannot be read ({error}).") from None
-        finally:
-            self._print("".join(pieces))
+        self._print("".join(render(entry.record) for entry in entries))
 
     def _print(self, text: str) -> None:
         self.stdout.write(text, ending="")
@@ -137,20 +160,41 @@ class Command(BaseCommand):
 
 
 def _session_id(source: str) -> UUID | None:
-    try:
-        return UUID(source.strip())
-    except ValueError:
+    if not (span := id_range(source)) or os.path.exists(source):  # noqa: PTH110 (a Path may raise)
         return None
+    if "/" in source and "://" not in source:  # the path of a file that is missing
+        return None
+    found = list(undeleted_sessions().filter(id__range=span).values_list("id", flat=True)[:5])
+    if len(found) > 1:
+        raise CommandError(f"Several sessions begin with {source.strip()}: {', '.join(map(str, found))}.")
+    if not found:
+        raise Session.DoesNotExist
+    return found[0]
 
 
-def _read_file(source: str) -> Recording:
+def _read_file(source: str) -> bytes:
     try:
-        return Recording.parse(Path(source).read_bytes())
+        return Path(source).read_bytes()
     except OSError as error:
         message = f"{source} is neither a session's id nor a file that can be read: {error.strerror}."
-    except DamagedFile as error:
-        message = f"{source} is damaged, or is not an exported log: {error}."
-    raise CommandError(harmless(message))
+        raise CommandError(harmless(message)) from None
+
+
+def _members(source: str) -> Iterator[tuple[str, bytes]]:
+    try:
+        with zipfile.ZipFile(source) as archive:
+            for name in archive.namelist():
+                if name.endswith(".jsonl") and not name.startswith("__MACOSX/"):  # which macOS adds
+                    yield name, archive.read(name)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise CommandError(harmless(f"{source} is a ZIP file that cannot be read: {error}.")) from None
+
+
+def _parse(name: str, content: bytes) -> Recording:
+    try:
+        return log_file.parse(content)
+    except log_file.DamagedFile as error:
+        raise CommandError(harmless(f"{name} is damaged, or is not an exported log: {error}.")) from None
 
 
 def _paced(entries: list[Entry], speed: float) -> Iterator[list[Entry]]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.views import redirect_to_login
 from django.db.transaction import non_atomic_requests
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
@@ -21,7 +21,7 @@ from ..routes import SLOW, on
 from ..visit import visit_of
 from .policy import content_security_policy
 
-View = Callable[..., HttpResponse]
+View = Callable[..., HttpResponseBase]
 
 
 def conversation_of(caller: Caller, conversation_id: object) -> Conversation:
@@ -32,7 +32,7 @@ def page_view(handler: View) -> View:
     """A view from `handler(request, caller, **path_arguments)`, for a whole page or a piece of one."""
 
     @functools.wraps(handler)
-    def view(request: HttpRequest, **path_arguments: str) -> HttpResponse:
+    def view(request: HttpRequest, **path_arguments: str) -> HttpResponseBase:
         try:
             visit_of(request)  # refuses if the project is not set up
             response = handler(request, visitor(request), **path_arguments)

@@ -1,96 +1,121 @@
-"""A conversation as a file: every branch as JSON, or one as Markdown."""
+"""A conversation as a file: every branch as JSON, or one as Markdown. One session is in memory at a time."""
 
-import json
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
+from uuid import UUID
 
 import msgspec
-from django.http import HttpRequest, HttpResponse
-from django.utils.http import content_disposition_header
-from django.utils.text import slugify
+from django.http import HttpRequest, StreamingHttpResponse
+from django.utils import translation
 from django.utils.translation import gettext as _
 
 from ...errors import NotFound
-from ...models import Conversation
-from ...protocol.fold import Answer, ReasoningPart, TextPart
+from ...models import Conversation, Session
+from ...protocol.fold import Answer, InputPart, Part, ReasoningPart, TextPart
 from ...protocol.phases import LIVE_PHASES, Phase
 from ...store import access, log
 from ...store.access import Caller
 from ...store.branches import Tree
-from ..conversations import whole
+from ..conversations import summary
+from ..download import download, file_name
 from .access import conversation_of, page_view
+from .safe_markdown import escaped, fenced, harmless
 
-# An image or a tag would make a request when the file is previewed, so such text is shown as source.
-MAY_FETCH = re.compile(r"!\[|<[A-Za-z/!?]")
+MOST_INDENTS = 12
+
+Block = str | Iterable[str]
 
 
 @page_view
-def export(request: HttpRequest, caller: Caller, conversation_id: str, kind: str) -> HttpResponse:
+def export(request: HttpRequest, caller: Caller, conversation_id: str, kind: str) -> StreamingHttpResponse:
     conversation = conversation_of(caller, conversation_id)
+    name = f"{file_name(conversation.title) or 'conversation'}.{kind}"
     if kind == "json":
-        body = msgspec.json.format(msgspec.json.encode(whole(caller, conversation.id)))
-        response = HttpResponse(body, "application/json")
-    elif kind == "md":
-        text = "\n\n".join(_markdown(conversation, request.GET.get("branch")))
-        response = HttpResponse(f"{text}\n", "text/markdown; charset=utf-8")
-    else:
+        ids = list(conversation.sessions.order_by("number").values_list("id", flat=True))
+        return download(request, _json(conversation, ids), name, "application/json")
+    if kind != "md":
         raise NotFound("format: choose md or json")
-    name = slugify(conversation.title, allow_unicode=True)[:60] or "conversation"
-    response["Content-Disposition"] = content_disposition_header(True, f"{name}.{kind}") or ""
-    return response
-
-
-def _markdown(conversation: Conversation, branch: str | None) -> Iterator[str]:
     tree = Tree(conversation)
-    leaf = tree.leaf(access.parse_id(branch) if branch else None)
+    leaf = tree.leaf(access.optional_id(request.GET.get("branch") or None, "session"))
     ids = [node.id for node in tree.ending_at(leaf.id, leaf.number)]
-    yield f"# {_escaped(conversation.title)}"
-    for session in conversation.sessions.filter(id__in=ids).defer("text", "notes").order_by("number"):
-        yield f"## {_('You')}"
-        yield _fenced(session.prompt, "text")
-        yield f"## {_escaped(session.model)}"
-        yield from _answer(log.answer_of(session))
+    pieces = _markdown(conversation, ids, translation.get_language())
+    return download(request, pieces, name, "text/markdown; charset=utf-8")
 
 
-def _answer(answer: Answer) -> Iterator[str]:
+def _sessions(ids: list[UUID]) -> Iterator[Session]:
+    """If the conversation is deleted meanwhile, this raises, and the download fails and is not cut short."""
+    return (Session.objects.defer("text", "notes", "request").get(id=each) for each in ids)
+
+
+def _json(conversation: Conversation, ids: list[UUID]) -> Iterator[str]:
+    yield _readable(summary(conversation)).removesuffix("\n}") + ',\n  "sessions": ['
+    for index, session in enumerate(_sessions(ids)):
+        yield ",\n    " if index else "\n    "
+        yield _readable(log.snapshot(session)).replace("\n", "\n    ")
+    yield "\n  ]\n}\n"
+
+
+def _readable(value: Any) -> str:
+    """Indented JSON, unless it is so deep that the indents would be most of it."""
+    level = [value]
+    for _depth in range(MOST_INDENTS):
+        nested = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [
+            item for items in nested if not isinstance(items, str | int | float | None) for item in items
+        ]
+    return msgspec.json.format(msgspec.json.encode(value), indent=0 if level else 2).decode()
+
+
+def _markdown(conversation: Conversation, ids: list[UUID], language: str | None) -> Iterator[str]:
+    yield f"# {escaped(conversation.title)}\n"
+    for session in _sessions(ids):
+        with translation.override(language):  # the request has ended, and this is another thread
+            blocks = list(_turn(session))
+        for block in blocks:
+            yield "\n"
+            yield from (block, "\n") if isinstance(block, str) else block
+
+
+def _turn(session: Session) -> Iterator[Block]:
+    answer = log.answer_of(session)
+    yield f"## {_('You')}"
+    yield fenced(session.prompt, "text")
+    yield f"## {escaped(answer.answered_by or session.model)}"
     for part in answer.parts:
-        if isinstance(part, TextPart):
-            yield _fenced(part.text, "markdown") if MAY_FETCH.search(part.text) else _closed(part.text)
-        elif isinstance(part, ReasoningPart):
-            yield f"**{_('Reasoning')}**"
-            yield _fenced(part.text, "text")
-        else:
-            yield f"**{_escaped(part.name)}** ({part.status})"
-            yield _fenced(json.dumps(part.input, ensure_ascii=False, indent=2), "json")
-            if part.output is not None:
-                yield _fenced(part.output, "text")
+        yield from _part(part)
+    if answer.output is not None:
+        yield f"**{_('Output')}**"
+        yield fenced(_readable(answer.output), "json")
+    if ending := _ending(answer):
+        yield f"> {ending}"
+
+
+def _part(part: Part) -> Iterator[Block]:
+    if isinstance(part, TextPart):
+        yield harmless(part.text)
+    elif isinstance(part, ReasoningPart):
+        yield f"**{_('Reasoning')}**"
+        yield fenced(part.text, "text")
+    elif isinstance(part, InputPart):
+        yield f"**{escaped(part.question)}** ({part.status})"
+        if part.status == "answered":
+            yield fenced(_readable(part.value), "json")
+    else:
+        yield f"**{escaped(part.name)}** ({'undecided' if part.undecided else part.status})"
+        yield fenced(_readable(part.input), "json")
+        if part.output is not None:
+            yield fenced(part.output, "text")
+
+
+def _ending(answer: Answer) -> str:
     if answer.error:
-        yield f"> {_('The answer failed.')} {_escaped(answer.error.message)}"
-    elif answer.phase == Phase.CANCELLED:
-        yield f"> {_('Stopped.')}"
-    elif answer.phase in LIVE_PHASES:
-        yield f"> {_('This answer had not ended.')}"
-    elif answer.finish_reason == "length":
-        yield f"> {_('The answer was cut off at the model’s length limit.')}"
-    elif answer.finish_reason == "content_filter":
-        yield f"> {_('The answer was cut off by the model’s content filter.')}"
-
-
-def _escaped(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>#&~$|]", r"\\\g<0>", " ".join(text.split()))
-
-
-def _fenced(text: str, language: str) -> str:
-    fence = "`" * max([2, *map(len, re.findall("`+", text))]) + "`"
-    return f"{fence}{language}\n{text}\n{fence}"
-
-
-def _closed(markdown: str) -> str:
-    """Close a code fence that was left open, which would swallow the rest of the file."""
-    opener = ""
-    for fence, rest in re.findall(r"^ {0,3}(`{3,}(?!.*`)|~{3,})(.*)$", markdown, re.MULTILINE):
-        if not opener:
-            opener = fence
-        elif fence.startswith(opener) and not rest.strip():
-            opener = ""
-    return f"{markdown}\n{opener}".strip("\n")
+        return f"{_('The answer failed.')} {escaped(answer.error.message)}"
+    if answer.phase == Phase.CANCELLED:
+        return _("Stopped.")
+    if answer.phase in LIVE_PHASES:
+        return _("This answer had not ended.")
+    if answer.finish_reason == "length":
+        return _("The answer was cut off at the model’s length limit.")
+    if answer.finish_reason == "content_filter":
+        return _("The answer was cut off by the model’s content filter.")
+    return ""

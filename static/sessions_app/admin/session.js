@@ -8,9 +8,11 @@ import { Player } from "./player.js";
 const POLL_MS = 400;
 const REFRESH_MS = 3000;
 const RETRY_MS = 3000;
+const PATIENCE_MS = 15_000; // a server that hangs is as much away as one that refuses
 
 const page = document.querySelector("[data-session-page]");
 const answer = page.querySelector("unbroken-answer");
+const away = page.querySelector(".ua-away");
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const stateIn = (root) => initialState(parseExactly(root.querySelector("unbroken-answer > script").textContent));
 
@@ -18,15 +20,16 @@ const stateIn = (root) => initialState(parseExactly(root.querySelector("unbroken
 async function read(address) {
   for (;;) {
     try {
-      const reply = await fetch(address, { redirect: "manual" });
-      if (reply.ok) return await reply.text();
-      if (reply.status < 500) {
+      const reply = await fetch(address, { redirect: "manual", signal: AbortSignal.timeout(PATIENCE_MS) });
+      if (reply.ok) return await reply.text().finally(() => (away.hidden = true));
+      if (reply.status < 500 && reply.status !== 429) {
         location.reload();
         return await new Promise(() => {});
       }
     } catch {
       // The server is away, and may be restarting.
     }
+    away.hidden = false;
     await sleep(RETRY_MS);
   }
 }
@@ -41,11 +44,22 @@ async function refresh() {
   return fresh;
 }
 
+/** The session's phase, and all of its events after a cursor. The server sends them a page at a time. */
+async function eventsAfter(cursor) {
+  const pages = [];
+  for (;;) {
+    const { phase, events, more } = parseExactly(await read(`${page.dataset.events}?after=${cursor}`));
+    pages.push(events);
+    if (!more) return { phase, events: pages.flat() };
+    cursor = events.at(-1).id;
+  }
+}
+
 async function followEvents(view) {
   const player = new Player(page.querySelector(".ua-player"), (state) => view.renderSoon(state));
   let [shownPhase, refreshedAt] = [answer.dataset.phase, performance.now()];
   for (;;) {
-    const { phase, events } = parseExactly(await read(`${page.dataset.events}?after=${player.cursor}`));
+    const { phase, events } = await eventsAfter(player.cursor);
     if (events.length) player.extend(events);
     if (!page.hasAttribute("data-live")) return;
     if (phase !== shownPhase || performance.now() - refreshedAt > REFRESH_MS) {
@@ -65,10 +79,8 @@ async function followSnapshots(view) {
   }
 }
 
-if (answer) {
-  const view = new AnswerView(answer);
-  view.render(stateIn(page));
-  page.querySelector("[data-rendered]").hidden = false;
-  page.querySelector("[data-plain]").remove();
-  await (page.dataset.events ? followEvents(view) : followSnapshots(view));
-}
+const view = new AnswerView(answer);
+view.render(stateIn(page));
+page.querySelector("[data-rendered]").hidden = false;
+page.querySelector("[data-plain]").remove();
+await (page.dataset.events ? followEvents(view) : followSnapshots(view));
