@@ -1,0 +1,164 @@
+"""What the previous release stored opens whole and goes on, and its workers can damage nothing newer."""
+
+import contextlib
+import subprocess
+import threading
+import uuid
+from types import SimpleNamespace
+
+import pytest
+
+from tests.resilience.support import QUICK, health, release_tools, statuses, tool_runs, workers
+from tests.support.client import Client
+from tests.support.model_server import CALLS, SILENCE, STOP, Status, call
+from tests.support.site import ROOT, Site
+from tests.support.waiting import program, wait_for
+
+RELEASE = "bacbe0711976b50c50b672778b5cda696ff535f8"
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    archive = subprocess.run([program("git"), "archive", RELEASE], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip("this clone lacks the previous release: git fetch --unshallow")
+    folder = tmp_path_factory.mktemp("released")
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
+    return folder
+
+
+@pytest.fixture
+def sites(request, released, database, model, tmp_path):
+    """One data folder and database, with the released code and with today's."""
+    url = ""
+    if database == "postgres":
+        postgres, name = request.getfixturevalue("postgres"), f"old_{uuid.uuid4().hex}"
+        postgres.execute(f"CREATE DATABASE {name}")
+        url = postgres.url(name)
+    settings = {**model.settings, **QUICK, "GUESTS": "on"}
+    old = Site(tmp_path, url, {"PYTHONPATH": str(released)}, **settings).seed()
+    new = Site(tmp_path, url, **settings)
+    new.servers = old.servers
+    with contextlib.closing(old):
+        yield old.serve(command=[released / "manage.py", "serve", "--port", "{port}"]), new
+    print(*(server.output for server in old.servers))
+
+
+def ended_sessions(server, model):
+    """Each with the client that may read it."""
+    alice = server.client()
+    with_tool = alice.create(model.script(["看看。", call("quick"), CALLS], ["Done.", STOP]))
+    failed = alice.create(model.script([Status(400, {"error": {"message": "No."}})]))
+    stopped = alice.create(model.script(["half", SILENCE]))
+    alice.until(stopped, "text_delta")
+    alice.cancel(stopped)
+    list(alice.events(with_tool))
+    owners = dict.fromkeys([with_tool, alice.follow_up(with_tool), failed, stopped], "alice")
+    return owners | {server.client(None).create(): None}
+
+
+def live_sessions(server, model):
+    alice, word = server.client(), threading.Event()
+    live = SimpleNamespace(
+        waiting=alice.create(model.script([call("refund"), CALLS], ["Refunded.", STOP])),
+        talking=alice.create(
+            model.script(["Looking. ", call("quick"), CALLS], ["half", word, "stale", STOP], ["Whole.", STOP])
+        ),
+        calling=alice.create(
+            model.script([call("pay"), call("look_up", call_id="2", index=1), CALLS], ["Paid.", STOP])
+        ),
+        next_word=word,
+    )
+    live.call_id = alice.until(live.waiting, "tool_approval")[-1]["toolCallId"]
+    wait_for(lambda: alice.snapshot(live.talking)["text"] == "Looking. half")
+    wait_for(lambda: tool_runs(server.site) == ["look_up", "pay", "quick", "quick"])
+    return live
+
+
+def assert_contains(now, before):
+    if isinstance(before, dict):
+        for key, value in before.items():
+            assert_contains(now[key], value)
+    elif isinstance(before, list):
+        for pair in zip(now, before, strict=True):
+            assert_contains(*pair)
+    else:
+        assert now == before
+
+
+def assert_all_go_on(server, live):
+    alice = server.client()
+    release_tools(server.site)
+    assert alice.decide(live.waiting, live.call_id).status_code == 202
+    assert alice.answer(live.waiting)["text"] == "Refunded."
+    assert alice.answer(live.talking)["text"] == "Looking. Whole."
+    assert statuses(alice.finish(live.calling)) == {"pay": "interrupted", "look_up": "ok"}
+    assert tool_runs(server.site) == ["look_up", "look_up", "pay", "quick", "quick", "refund"]
+    assert "Traceback" not in server.output
+
+
+def test_ended_waiting_and_running_sessions_are_whole_and_go_on(sites, model, released):
+    old, site = sites
+    owners, live = ended_sessions(old, model), live_sessions(old, model)
+    logs = {each: list(old.client(user).events(each)) for each, user in owners.items()}
+    snapshots = {each: old.client(user).snapshot(each) for each, user in owners.items()}
+    first = next(iter(owners))
+    keyed = {"json": {"prompt": "once"}, "headers": {"Idempotency-Key": "key"}}
+    once = old.client().post("/sessions", **keyed).json()["id"]
+    list(old.client().events(once))
+    listed = old.client().get("/conversations").json()
+    export = old.site.python(released / "manage.py", "replay_session", first, "--format", "jsonl").stdout
+    with Client(old.url) as browser:
+        cookies = browser.sign_in("admin").cookies
+    old.kill()
+    used = site.sql("SELECT session_id, input_tokens, output_tokens FROM sessions_app_usagerecord")
+
+    new = site.serve()
+    for each, user in owners.items():
+        assert new.client(user).finish(each) == logs[each]
+        assert_contains(new.client(user).snapshot(each), snapshots[each])
+        assert new.client("bob").get(f"/sessions/{each}").status_code == 404
+    assert new.client().post("/sessions", **keyed).json()["id"] == once
+    titles = [new.client().get("/conversations").json(), listed]
+    assert len({frozenset(each["title"] for each in page["conversations"]) for page in titles}) == 1
+    assert set(used) <= set(
+        site.sql("SELECT session_id, input_tokens, output_tokens FROM sessions_app_usagerecord")
+    )
+    assert_all_go_on(new, live)
+
+    prompt = model.script(["Again.", STOP])
+    assert new.client().answer(new.client().follow_up(first, prompt))["text"] == "Again."
+    assert "quick ran" in str(model.requests[prompt][0].body["messages"])
+    with Client(new.url) as browser:
+        browser.cookies = cookies
+        assert (
+            "看看。"
+            in browser.get(f"/admin/sessions_app/session/{first}/change/", follow_redirects=True).text
+        )
+    (site.folder / "export.jsonl").write_text(export)
+    assert "看看。" in site.manage("replay_session", "export.jsonl", "--speed", "1000").stdout
+    site.manage("replay_session", live.talking, "--verify")
+
+
+def test_a_worker_that_is_left_running_drops_out(sites, model):
+    old, site = sites
+    ended_sessions(old, model)
+    live = live_sessions(old, model)
+    new = site.serve()
+    live.next_word.set()
+    assert_all_go_on(new, live)
+
+    wait_for(lambda: "has_lifeline" in old.output, what="the old worker's try to register")
+    assert (health(old), workers(site)) == (503, {new.process.pid})
+    assert old.client().post("/sessions", json={"prompt": "hello"}).status_code == 503
+
+    session = new.client().create(model.script(["half", SILENCE]))
+    new.client().until(session, "text_delta")
+    new.kill()  # so that only the old one could take it over
+    tries, events = old.output.count("has_lifeline"), site.sql("SELECT count(*) FROM sessions_app_event")
+    wait_for(lambda: old.output.count("has_lifeline") > tries + 10)
+    assert site.sql("SELECT count(*) FROM sessions_app_event") == events
+    new.start().client().cancel(session)
+    assert new.client().answer(session)["phase"] == "cancelled"
