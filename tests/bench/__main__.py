@@ -39,7 +39,7 @@ def main():
     if chosen := [scenario for scenario in scenarios.ALL if scenario.__name__ in args.parts]:
         run_scenarios(chosen, args.on)
     if "scale" in args.parts:
-        scale.report([kind for kind in args.on if kind != "peer"])
+        scale.report([kind for kind in args.on if kind in ("sqlite", "postgres")])
 
 
 main()

@@ -4,8 +4,13 @@ import uvloop
 
 from . import load, targets
 
-NAMES = {"peer": "Node + Redis Streams", "sqlite": "Unbroken, SQLite", "postgres": "Unbroken, PostgreSQL"}
-FIRST_RUNG = {"peer": 380, "sqlite": 1140, "postgres": 1020}
+NAMES = {
+    "peer": "Node + Redis Streams",
+    "sqlite": "Unbroken in a host, SQLite",
+    "postgres": "Unbroken in a host, PostgreSQL",
+    "token": "Unbroken with a token, SQLite",
+}
+FIRST_RUNG = {"peer": 380, "sqlite": 1200, "postgres": 1020, "token": 1300}
 STEP = 1.05
 MOST_RUNGS = 12
 

@@ -29,19 +29,19 @@ def percentile_ms(seconds, share):
     return round(1000 * sorted(seconds)[int(share * (len(seconds) - 1))], 1) if seconds else float("inf")
 
 
-async def ask(port, tokens, rate, after=0):
+async def ask(target, tokens, rate, after=0):
     """When the answer was asked for, its path, and its stream."""
     await asyncio.sleep(after)
     asked = time.time()
-    path = await wire.create(port, tokens, rate)
-    return asked, path, path and await wire.fetch(port, "GET", f"{path}/stream")
+    path = await wire.create(target, tokens, rate)
+    return asked, path, path and await wire.fetch(target, "GET", f"{path}/stream")
 
 
 async def run(target, answers, tokens=1000, ramp=10, timeout=45):
-    await ask(target.port, 3, RATE)  # lazy imports and first connections are not the subject
+    await ask(target, 3, RATE)  # lazy imports and first connections are not the subject
     cpu_before = target.cpu_seconds()
     peak = idle = target.resident_bytes()
-    asking = [asyncio.create_task(ask(target.port, tokens, RATE, ramp * n / answers)) for n in range(answers)]
+    asking = [asyncio.create_task(ask(target, tokens, RATE, ramp * n / answers)) for n in range(answers)]
     everyone, deadline = asyncio.gather(*asking, return_exceptions=True), time.time() + timeout
     while not everyone.done() and time.time() < deadline:
         await asyncio.wait([everyone], timeout=2)

@@ -8,6 +8,7 @@ from . import load, targets, wire
 
 BURST_TOKENS = 20_000
 READERS = 1000
+SHORT_ANSWERS = 1000
 
 
 async def light(target):
@@ -15,12 +16,27 @@ async def light(target):
     return {"10 answers: median delay": result.delay_p50_ms, "10 answers: first token": result.first_p50_ms}
 
 
+async def short(target):
+    """What an answer costs apart from its tokens: two requests, and storing its start and its end."""
+
+    async def ask_some(count):
+        for _ in range(count):
+            assert (await load.ask(target, 1, 0))[2].whole(1)
+
+    await ask_some(20)
+    before = target.cpu_seconds()
+    await asyncio.gather(*(ask_some(SHORT_ANSWERS // 10) for _ in range(10)))
+    return {
+        "CPU for an answer of one token": round((target.cpu_seconds() - before) * 1000 / SHORT_ANSWERS, 2)
+    }
+
+
 async def burst(target):
     bursts, replays = [], []
     for _ in range(5):
-        asked, path, stream = await load.ask(target.port, BURST_TOKENS, 0)
+        asked, path, stream = await load.ask(target, BURST_TOKENS, 0)
         began = time.time()
-        replay = await wire.fetch(target.port, "GET", f"{path}/stream")
+        replay = await wire.fetch(target, "GET", f"{path}/stream")
         bursts.append(stream.whole(BURST_TOKENS)[-1][2] - asked)
         replays.append(replay.whole(BURST_TOKENS)[-1][2] - began)
     return {
@@ -30,13 +46,13 @@ async def burst(target):
 
 
 async def _readers(target, path):
-    streams = await asyncio.gather(*(wire.send(target.port, "GET", f"{path}/stream") for _ in range(READERS)))
+    streams = await asyncio.gather(*(wire.send(target, "GET", f"{path}/stream") for _ in range(READERS)))
     await asyncio.gather(*(stream.ended.wait() for stream in streams))
     return streams
 
 
 async def audience(target):
-    path = await wire.create(target.port, 600, load.RATE)
+    path = await wire.create(target, 600, load.RATE)
     seen = [stream.whole(600) for stream in await _readers(target, path)]
     joined = max(tokens[0][2] for tokens in seen)
     delays = [arrived - due for tokens in seen for _, due, arrived in tokens if due > joined]
@@ -47,7 +63,7 @@ async def reconnect(target):
     """After a restart nothing is in memory, and every reader asks for the whole log."""
     if not target.server:
         return {}
-    _, path, _ = await load.ask(target.port, 1000, 200)
+    _, path, _ = await load.ask(target, 1000, 200)
     with targets.on_server_core():
         target.server.restart()
     began = time.time()
@@ -60,12 +76,12 @@ async def overload(target):
     if not target.server:
         return {}
     crowd = asyncio.create_task(load.run(target, 3000, timeout=150))
-    victims = [await wire.create(target.port, 100_000, load.RATE) for _ in range(10)]
+    victims = [await wire.create(target, 100_000, load.RATE) for _ in range(10)]
     stops = []
     for path in victims:
         await asyncio.sleep(2)
         began = time.time()
-        assert (await wire.fetch(target.port, "DELETE", path)).status == 202
+        assert (await wire.fetch(target, "DELETE", path)).status == 202
         stops.append(time.time() - began)
     result = await crowd
     return {
@@ -77,4 +93,4 @@ async def overload(target):
     }
 
 
-ALL = [light, burst, audience, reconnect, overload]
+ALL = [light, short, burst, audience, reconnect, overload]

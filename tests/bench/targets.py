@@ -9,6 +9,8 @@ from pathlib import Path
 
 import psutil
 
+from tests.support.client import Client
+from tests.support.seed import token_of
 from tests.support.services import Postgres
 from tests.support.site import NO_LIMITS, ROOT, Site
 from tests.support.waiting import free_port, listening, wait_for
@@ -18,7 +20,8 @@ SERVER_CORE, CLIENT_CORE = sorted(os.sched_getaffinity(0))[:2]
 
 
 class Target:
-    def __init__(self, port, processes, server=None):
+    def __init__(self, port, processes, server=None, headers=()):
+        self.credentials = "".join(f"{name}: {value}\r\n" for name, value in dict(headers).items())
         self.port = port
         self.server = server
         self._roots = [psutil.Process(process.pid) for process in processes]
@@ -66,8 +69,15 @@ def new_site(stack, kind, **settings):
 
 def _unbroken(stack, kind, model_url):
     site, database = new_site(stack, kind, MODEL="paced", BASE_URL=model_url)
-    server = site.serve()
-    return Target(server.port, [server.process, *database], server)
+    if kind == "token":
+        server, headers = site.serve(), {"Authorization": f"Bearer {token_of('alice')}"}
+    else:
+        server = site.serve(env={"DJANGO_SETTINGS_MODULE": "tests.bench.host"})
+        with Client(server.url) as browser:
+            cookies = dict(browser.sign_in("alice").cookies)
+        cookie = "; ".join(f"{name}={value}" for name, value in cookies.items())
+        headers = {"Cookie": cookie, "X-CSRFToken": cookies["csrftoken"]}
+    return Target(server.port, [server.process, *database], server, headers)
 
 
 def _peer(stack, model_url):
@@ -84,7 +94,11 @@ def _peer(stack, model_url):
 
 @contextlib.contextmanager
 def running(kind):
-    """A fresh `peer`, or a fresh Unbroken on `sqlite` or `postgres`, with a paced model."""
+    """A fresh server with a paced model.
+
+    `sqlite` and `postgres` are Unbroken in a host project, called with a browser's cookie. `token` is
+    the bundled project on SQLite, called with an API token.
+    """
     with contextlib.ExitStack() as stack:
         os.sched_setaffinity(0, [CLIENT_CORE])
         port = free_port()

@@ -5,8 +5,6 @@ import json
 import re
 import time
 
-from tests.support.seed import token_of
-
 DELTA = re.compile(rb'"delta":"([^"]*)"')
 
 
@@ -63,25 +61,27 @@ class Recording(asyncio.Protocol):
         return tokens if done and [number for number, _, _ in tokens] == list(range(count)) else None
 
 
-async def send(port, method, path, body=None):
+async def send(target, method, path, body=None):
     """Send a request, and return its recording without waiting for the reply."""
     content = json.dumps(body).encode() if body else b""
     head = (
-        f"{method} {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {token_of('alice')}\r\n"
+        f"{method} {path} HTTP/1.1\r\nHost: 127.0.0.1\r\n{target.credentials}"
         f"Content-Type: application/json\r\nContent-Length: {len(content)}\r\nConnection: close\r\n\r\n"
     )
-    transport, recording = await asyncio.get_running_loop().create_connection(Recording, "127.0.0.1", port)
+    transport, recording = await asyncio.get_running_loop().create_connection(
+        Recording, "127.0.0.1", target.port
+    )
     transport.write(head.encode() + content)
     return recording
 
 
-async def fetch(port, method, path, body=None):
-    recording = await send(port, method, path, body)
+async def fetch(target, method, path, body=None):
+    recording = await send(target, method, path, body)
     await recording.ended.wait()
     return recording
 
 
-async def create(port, tokens, rate):
+async def create(target, tokens, rate):
     """The new session's path, or None if it was refused."""
-    reply = await fetch(port, "POST", "/sessions", {"prompt": f"{tokens} tokens at {rate}"})
+    reply = await fetch(target, "POST", "/sessions", {"prompt": f"{tokens} tokens at {rate}"})
     return f"/sessions/{reply.json()['id']}" if reply.status == 201 else None
