@@ -13,6 +13,7 @@ from ..store import db
 from ..store.claims import Claim
 from ..store.create import Holder, create
 from ..store.intake import NewSession
+from . import descriptors
 from .hints import Topic
 from .worker import Worker, running
 
@@ -36,7 +37,7 @@ def hint(topic: Topic, changed: object) -> None:
 
 
 def require_ready(worker: Worker) -> None:
-    """Raise `Unavailable` unless the worker holds a lease and means to keep it."""
+    """Raise `Unavailable` unless the worker holds a lease, means to keep it, and can open connections."""
     if worker.lease.draining:
         raise Unavailable("This server is shutting down. Try again.", "draining")
     deadline = time.monotonic() + db.QUEUE_SECONDS
@@ -44,6 +45,7 @@ def require_ready(worker: Worker) -> None:
         time.sleep(CHECK_SECONDS)
     if not worker.lease.fresh:
         raise Unavailable
+    descriptors.require_room_for_answer(len(worker.producers))
 
 
 def start(worker: Worker | None, new: NewSession) -> Session:

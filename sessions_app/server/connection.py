@@ -10,6 +10,7 @@ from twisted.internet import tcp
 
 from ..conf import config
 from ..errors import TooLarge
+from ..runtime import descriptors
 from ..web import body_limit
 from ..web.handler import Handler
 
@@ -39,10 +40,18 @@ class Request(WebRequest):  # type: ignore[misc]
         if self._refused:
             self.channel.transport.loseConnection()
         else:
+            self._close_if_crowded()
             self.registerProducer(self, streaming=True)
             if self.channel._waitingForTransport:  # the reply to an earlier request is still unread
                 self.pauseProducing()
             super().requestReceived(*args)
+
+    def _close_if_crowded(self) -> None:
+        """The last descriptors take turns, so that Stop and /healthz still get through."""
+        transport = self.channel.transport
+        if isinstance(transport, tcp.Server) and transport.fileno() >= descriptors.usable(descriptors.STREAM):
+            self.channel.persistent = False
+            self.setHeader(b"Connection", b"close")
 
     def _check_size(self, size: int) -> None:
         if size <= config().max_body_bytes or self._judged:

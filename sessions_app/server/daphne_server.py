@@ -10,6 +10,7 @@ from daphne.server import Server
 from django.conf import settings
 from twisted.internet import reactor
 
+from ..runtime import descriptors
 from . import memory
 from .connection import Request
 from .port import Port
@@ -20,6 +21,8 @@ twisted: Any = reactor
 # For an idle connection and a half-sent request; a response may take any time. Longer than the
 # 60 s for which proxies keep an idle connection, so that it is they who close it.
 SILENCE_SECONDS = 75
+ACCEPTS_AT_ONCE = 100
+ACCEPT_AGAIN_SECONDS = 0.02
 
 
 def equip(server: Server) -> None:
@@ -45,6 +48,21 @@ def equip(server: Server) -> None:
     factory.log = lambda request: None  # Twisted would format a line that Daphne throws away
 
 
+def pace(port: Any) -> None:
+    """Leave connections in the backlog while descriptors are short. Twisted would accept and reset them."""
+    accept = port.doRead
+
+    def accept_what_fits() -> None:
+        if (room := descriptors.room(descriptors.CONNECTION)) > 0:
+            port.numberAccepts = min(room, ACCEPTS_AT_ONCE)
+            accept()
+        else:
+            port.stopReading()
+            twisted.callLater(ACCEPT_AGAIN_SECONDS, lambda: port.connected and port.startReading())
+
+    port.doRead = accept_what_fits
+
+
 class DrainingServer(Server):  # type: ignore[misc]
     def __init__(self, application: Any, port: Port, on_start: Callable[[], None] | None) -> None:
         super().__init__(
@@ -65,7 +83,7 @@ class DrainingServer(Server):  # type: ignore[misc]
         equip(self)
         memory.tune()
         self._listener.setblocking(False)
-        twisted.adoptStreamPort(self._listener.fileno(), self._listener.family, self.http_factory)
+        pace(twisted.adoptStreamPort(self._listener.fileno(), self._listener.family, self.http_factory))
 
 
 def _from_proxy(application: Any) -> Any:

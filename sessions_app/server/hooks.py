@@ -1,6 +1,7 @@
 """Starting, draining and guarding the worker under plain `daphne`, `runserver` and uvicorn."""
 
 import asyncio
+import atexit
 import contextlib
 import signal
 import threading
@@ -24,7 +25,7 @@ def follow_reactor() -> None:
 
 
 def _adopt_daphne(twisted: Any) -> None:
-    from .daphne_server import equip
+    from .daphne_server import equip, pace
 
     running = worker.current()
     factories = {getattr(port, "factory", None) for port in twisted.getReaders()}
@@ -37,11 +38,13 @@ def _adopt_daphne(twisted: Any) -> None:
         access_log.guard_daphne(server)
         if server.http_factory in factories:  # not behind Daphne's own TLS, which may speak HTTP/2
             equip(server)
+    for port in twisted.getReaders():
+        if hasattr(port, "factory"):
+            pace(port)
     if threading.current_thread() is threading.main_thread():
         drain_on_signals(lambda _: twisted.stop())
     else:
-        # The reloader, whose main thread just exits. `atexit` would run after the database's threads end.
-        threading._register_atexit(_hand_over, running)  # type: ignore[attr-defined]
+        atexit.register(_hand_over, running)  # the reloader, whose main thread just exits
 
 
 def _hand_over(running: worker.Worker) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import uvloop
 from twisted.internet import error, main, tcp
 from twisted.internet.asyncioreactor import AsyncioSelectorReactor
+from twisted.python.failure import Failure
 
 
 class UvloopReactor(AsyncioSelectorReactor):
@@ -15,7 +16,9 @@ class UvloopReactor(AsyncioSelectorReactor):
         reactor: Any = super()
         connected = read and isinstance(selectable, tcp.Connection) and selectable.connected
         if connected and selectable.socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
-            reactor._disconnectSelectable(selectable, error.ConnectionLost(), False)
+            reactor.removeReader(selectable)
+            reactor.removeWriter(selectable)
+            selectable.connectionLost(Failure(error.ConnectionLost()))  # type: ignore[no-untyped-call]
         else:
             reactor._readOrWrite(selectable, read)
 

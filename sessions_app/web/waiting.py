@@ -10,7 +10,7 @@ from typing import Any, Self
 from django.core.handlers.asgi import ASGIRequest
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 
-from ..runtime import inline
+from ..runtime import descriptors, inline
 from ..store.access import Caller
 from .visit import Check, Permit, visit_of
 
@@ -28,6 +28,7 @@ JSON_PING = b"\n"  # JSON may begin with any white space
 def count_stream(request: HttpRequest, caller: Caller) -> None:
     """Count this request against the caller's limit on streams until it ends, or refuse it."""
     if visit := visit_of(request):
+        descriptors.require_room_for_stream()
         visit.worker.streams.count(caller, visit.ended)
 
 

@@ -1,0 +1,98 @@
+"""A host project with tenants: its middleware, its hooks, its assistant and its own views.
+
+An organisation is a group. A request names one in `X-Organisation`, and the hooks find it where
+real projects keep it: in a thread-local, which only the request's own thread can see.
+"""
+
+import asyncio
+import contextvars
+import threading
+import time
+
+from django.contrib.auth import get_user_model
+from django.core.exceptions import PermissionDenied
+from django.core.signals import request_finished, request_started
+from django.db import transaction
+from django.dispatch import receiver
+from django.http import HttpResponse, HttpResponseForbidden
+from django.utils.decorators import async_only_middleware
+
+from sessions_app.assistants import Assistant
+
+local = threading.local()
+trace = contextvars.ContextVar("trace", default="")
+signals = []  # (name, thread) of each request signal
+release = threading.Event()
+
+
+@receiver(request_started)
+def started(**_):
+    signals.append(("started", threading.get_ident()))
+
+
+@receiver(request_finished)
+def finished(**_):
+    signals.append(("finished", threading.get_ident()))
+
+
+def tenant(get_response):
+    def middleware(request):
+        if request.user.is_authenticated and request.user.groups.filter(name="banned").exists():
+            return HttpResponseForbidden()
+        if "X-Hold" in request.headers:
+            release.wait(60)
+        local.organisation = request.headers.get("X-Organisation", "acme")
+        try:
+            if "X-Atomic" not in request.headers:
+                response = get_response(request)
+            else:
+                with transaction.atomic():
+                    response = get_response(request)
+                    time.sleep(0.3)  # the worker must not begin before the commit
+        finally:
+            del local.organisation
+        response["X-Thread"] = threading.current_thread().name
+        if "X-Shout" in request.headers:
+            response.streaming_content = (piece.upper() async for piece in response.streaming_content)
+        return response
+
+    return middleware
+
+
+@async_only_middleware
+def tracing(get_response):
+    async def middleware(request):
+        trace.set(request.headers.get("X-Trace", ""))
+        response = await get_response(request)
+        response["X-Loop"] = id(asyncio.get_running_loop())
+        return response
+
+    return middleware
+
+
+def user_of(request):
+    """`Authorization: Key NAME` is good for as long as that user has no first name."""
+    scheme, _, name = request.headers.get("Authorization", "").partition(" ")
+    return get_user_model().objects.filter(username=name, first_name="").first() if scheme == "Key" else None
+
+
+def organisation_of(request):
+    if request.user.is_authenticated and not request.user.groups.filter(name=local.organisation).exists():
+        raise PermissionDenied
+    return local.organisation
+
+
+class Helpdesk(Assistant):
+    def get_context(self, request, data):
+        return {"organisation": local.organisation, "trace": trace.get(), "data": data}
+
+    def can(self, user, action, conversation):
+        assert local.organisation == conversation.scope
+        colleague = action == "read" and user.groups.filter(name="readers").exists()
+        return colleague or super().can(user, action, conversation)
+
+
+def own_view(request):
+    if "release" in request.GET:
+        release.set()
+    return HttpResponse(" ".join(f"{name}:{thread}" for name, thread in signals))

@@ -1,0 +1,16 @@
+import os
+
+from config.settings import *  # noqa: F403
+from config.settings import MIDDLEWARE, UNBROKEN
+
+DESK = "tests.hosting.desk"
+
+MIDDLEWARE = [*MIDDLEWARE, f"{DESK}.tenant"]
+if os.environ.get("ASYNC_MIDDLEWARE"):
+    MIDDLEWARE.insert(3, f"{DESK}.tracing")
+ROOT_URLCONF = "tests.hosting.urls"
+UNBROKEN = UNBROKEN | {
+    "ASSISTANTS": {"helpdesk": f"{DESK}.Helpdesk"},
+    "AUTHENTICATE": f"{DESK}.user_of",
+    "SCOPE": f"{DESK}.organisation_of",
+}

@@ -1,0 +1,150 @@
+"""Whatever is open closes once its caller may no longer read it."""
+
+import contextlib
+import json
+import threading
+import uuid
+
+import pytest
+
+from tests.support.client import Client
+from tests.support.model_server import DONE, SILENCE, STOP
+
+from .people import join, leave, member
+
+PINGS = 6  # by then an open response has been checked several times
+
+
+@pytest.fixture
+def opening():
+    """Sends a request, and returns the pieces of a body that stays open."""
+    with contextlib.ExitStack() as stack:
+
+        def send(client, method, path, **options):
+            reply = stack.enter_context(client.stream(method, path, timeout=20, **options))
+            assert reply.status_code == 200, reply.read()
+            return reply.iter_bytes()
+
+        yield send
+
+
+def stays_open(pieces, ping=b"ping"):
+    pings = 0
+    while pings < PINGS:
+        pings += next(pieces).count(ping)
+
+
+def rest(pieces):
+    """Pings come for as long as it is open, so a response that is never closed meets this bound."""
+    return b"".join(piece for piece, _ in zip(pieces, range(60), strict=False)), next(pieces, None)
+
+
+def closes(pieces):
+    text, more = rest(pieces)
+    assert more is None
+    return text
+
+
+def change_user(host, name, change):
+    host.site.sql(f"UPDATE auth_user SET {change} WHERE username = '{name}'")
+
+
+def revoke_token(host, name, client):
+    host.site.sql(f"UPDATE sessions_app_token SET revoked_at = created_at WHERE name = '{name}'")
+
+
+def sign_out_of_the_admin_site(host, name, client):
+    change_user(host, name, "is_staff = true")
+    assert client.post("/admin/logout/").status_code in (200, 302)
+
+
+REVOCATIONS = {
+    "token revoked": ("token", revoke_token),
+    "deactivated": ("token", lambda host, name, _: change_user(host, name, "is_active = false")),
+    "signed out": ("cookie", lambda host, name, client: client.post("/accounts/logout/")),
+    "signed out of the admin site": ("cookie", sign_out_of_the_admin_site),
+    "password changed": ("cookie", lambda host, name, _: change_user(host, name, "password = 'other'")),
+    "refused by a middleware": ("cookie", lambda host, name, _: join(host, name, "banned")),
+    "refused by AUTHENTICATE": ("key", lambda host, name, _: change_user(host, name, "first_name = 'x'")),
+    "out of the scope": ("token", lambda host, name, _: leave(host, name, "acme")),
+}
+
+
+def client_with(host, name, credential):
+    if credential == "cookie":
+        return Client(host.url).sign_in(name)
+    client = Client(host.url, name)
+    if credential == "key":
+        client.headers["Authorization"] = f"Key {name}"
+    return client
+
+
+@pytest.mark.parametrize("how", REVOCATIONS)
+def test_a_stream_and_a_feed_close_and_a_bystanders_stay(host, model, opening, how):
+    (credential, revoke), name = REVOCATIONS[how], member(host)
+    client, bystander = client_with(host, name, credential), host.client(member(host))
+    mine, theirs = (each.create(model.script(["a", SILENCE])) for each in (client, bystander))
+    stream, feed = opening(client, "GET", f"/sessions/{mine}/stream"), opening(client, "GET", "/chat/feed")
+    others = opening(bystander, "GET", f"/sessions/{theirs}/stream")
+    stays_open(stream)
+    revoke(host, name, client)
+    closes(stream), closes(feed)
+    bystander.cancel(theirs)
+    assert b'"type":"cancelled"' in b"".join(others)
+
+
+def test_a_colleague_loses_only_what_was_shared(each_host, model, opening):
+    owner, name = each_host.client(member(each_host)), member(each_host, "readers")
+    colleague, gate = each_host.client(name), threading.Event()
+    shared, own = (
+        each.create(model.script(["a", gate, "secret", STOP, DONE])) for each in (owner, colleague)
+    )
+    shared_stream, own_stream = (opening(colleague, "GET", f"/sessions/{id}/stream") for id in (shared, own))
+    stays_open(shared_stream)
+    leave(each_host, name, "readers")
+    closes(shared_stream)
+    gate.set()
+    assert b"secret" in b"".join(own_stream)
+
+
+def test_a_stream_that_is_never_quiet_closes_too(host, model, opening):
+    client = host.client(name := member(host))
+    stream = opening(client, "GET", f"/sessions/{client.create(model.script(['a', 0.02] * 1000))}/stream")
+    revoke_token(host, name, client)
+    assert b"".join(stream).count(b"text_delta") < 500
+
+
+def test_each_other_protocol_ends_in_its_own_error(host, model, opening):
+    client = host.client(name := member(host))
+
+    def prompt():
+        return model.script(["so far", SILENCE])
+
+    def message(**fields):
+        return [{"id": "m1", "role": "user", **fields}]
+
+    chat = {"id": "chat", "messages": message(parts=[{"type": "text", "text": prompt()}])}
+    run = {"threadId": str(uuid.uuid4()), "runId": "r1", "messages": message(content=prompt())}
+    streams = {
+        b'"type":"error"': opening(client, "POST", "/ai-sdk/chat", json=chat),
+        b"RUN_ERROR": opening(client, "POST", "/ag-ui", json=run),
+        b"response.failed": opening(
+            client, "POST", "/v1/responses", json={"input": prompt(), "stream": True}
+        ),
+    }
+    waiting = opening(client, "POST", "/v1/responses", json={"input": prompt()})
+    stays_open(waiting, b"\n")
+    revoke_token(host, name, client)
+    for ending, stream in streams.items():
+        assert ending in closes(stream)
+    response = json.loads(closes(waiting))
+    assert (response["status"], response["output"]) == ("failed", [])
+    assert "no longer" in response["error"]["message"]
+
+
+def test_a_guests_first_request_stays_open_under_the_cookie_that_it_was_given(host, model, opening):
+    with Client(host.url) as guest:
+        parts = [{"type": "text", "text": model.script(["a", SILENCE])}]
+        body = {"id": "chat", "messages": [{"id": "m1", "role": "user", "parts": parts}]}
+        stays_open(opening(guest, "POST", "/ai-sdk/chat", json=body))
+        assert guest.delete("/ai-sdk/chat/chat/stream").status_code == 202
