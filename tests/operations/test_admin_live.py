@@ -101,6 +101,20 @@ def stored(server, call):
     return server.site.manage("shell", "-v0", "-c", script).stdout.split()[-1]
 
 
+def test_the_player_carries_unknown_events_and_a_damaged_log(page, server):
+    session = stored(server, "ended(INTERRUPTED)")
+    where = f"session_id = '{session.replace('-', '')}'"
+    server.site.sql(f"DELETE FROM sessions_app_event WHERE {where} AND number = 4")
+    server.site.sql(f"UPDATE sessions_app_event SET data = '{{oops' WHERE {where} AND number = 10")
+    page.goto(page_of(session))
+    expect(page.locator(".ua-player output")).to_contain_text("event 17 of 17")
+    for position in range(1, 18):
+        page.get_by_role("slider").fill(str(position))
+        page.evaluate("new Promise((drawn) => requestAnimationFrame(drawn))")
+    expect(page.locator("unbroken-answer")).to_have_attribute("data-phase", "cancelled")
+    expect(page.locator("unbroken-answer .ub-text")).to_have_text(["Refunded in full."])
+
+
 def test_every_column_of_the_list_is_in_view(page, server):
     long = "anthropic/claude-sonnet-with-a-long-name"
     failed = "[(0, Start('large')), (9, events.Error('No.', 'recovery_exhausted', Usage(1234567, 1)))]"

@@ -72,7 +72,7 @@ def page(chromium):
             "li:has(:checked), li:not(:has(input))",
             [" done", "[y] other"],
         ),
-        ("a[^n] b\n\n[^n]: note\n[^2]: unused", "sup, .ub-footnote", ["[n]", "[n]note\n", "[2]unused\n"]),
+        ("a[^n] b\n\n[^n]: note\n[^2]: unused", "sup, .ub-side-note", ["[n]", "[n]note\n", "[2]unused\n"]),
         ("3. a\n2. b\n7. c", "[start='3'] > :is([value='2'], [value='7'])", ["b", "c"]),
         ("1. a\n1. b", "[value]", []),
         ("```\n\n\ta \n\n```", "code", ["\n\ta \n"]),

@@ -78,13 +78,13 @@ def _markdown(conversation: Conversation, ids: list[UUID], language: str | None)
 
 def _turn(session: Session) -> Iterator[Block]:
     answer = log.answer_of(session)
-    yield f"## {_('You')}"
+    yield "## " + _("You")
     yield fenced(session.prompt, "text")
     yield f"## {escaped(answer.answered_by or session.model)}"
     for part in answer.parts:
         yield from _part(part)
     if answer.output is not None:
-        yield f"**{_('Output')}**"
+        yield "**" + _("Output") + "**"
         yield fenced(_readable(answer.output), "json")
     if ending := _ending(answer):
         yield f"> {ending}"
@@ -94,7 +94,7 @@ def _part(part: Part) -> Iterator[Block]:
     if isinstance(part, TextPart):
         yield harmless(part.text)
     elif isinstance(part, ReasoningPart):
-        yield f"**{_('Reasoning')}**"
+        yield "**" + _("Reasoning") + "**"
         yield fenced(part.text, "text")
     elif isinstance(part, InputPart):
         yield f"**{escaped(part.question)}** ({part.status})"
@@ -109,7 +109,7 @@ def _part(part: Part) -> Iterator[Block]:
 
 def _ending(answer: Answer) -> str:
     if answer.error:
-        return f"{_('The answer failed.')} {escaped(answer.error.message)}"
+        return _("The answer failed.") + " " + escaped(answer.error.message)
     if answer.phase == Phase.CANCELLED:
         return _("Stopped.")
     if answer.phase in LIVE_PHASES:

@@ -20,6 +20,6 @@ export function footnotes(markdown) {
 
   renderer.rules.footnote_ref = (tokens, index) => `<sup>${label(tokens[index])}</sup>`;
   renderer.rules.footnote_reference_open = (tokens, index) =>
-    `<div class="ub-footnote"${renderer.renderAttrs(tokens[index])}><span>${label(tokens[index])}</span><div>`;
+    `<div class="ub-side-note"${renderer.renderAttrs(tokens[index])}><span>${label(tokens[index])}</span><div>`;
   renderer.rules.footnote_reference_close = () => "</div></div>";
 }
