@@ -11,8 +11,8 @@ class SessionsAppConfig(AppConfig):
 
     def ready(self) -> None:
         from . import checks
-        from .store import poolers, subjects  # noqa: F401 (`poolers` sets up connections)
-        from .store.retention import forget_user  # with it comes `store.db`, which sets up connections
+        from .store import poolers, search, subjects  # noqa: F401 (the first two set up connections)
+        from .store.deleted_users import forget_user  # with it comes `store.db`, which sets up connections
         from .web import sign_ins
 
         checks.register()

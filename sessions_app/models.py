@@ -17,12 +17,19 @@ LIVE = Q(ended_at__isnull=True)
 # Live, or ended with the assistant's `finished` still to run.
 UNFINISHED = LIVE | Q(free=True) | Q(worker__isnull=False)
 NAME_LENGTH = 255
+MARK_LENGTH = 32
 
 
-def _owner() -> "models.ForeignKey[Any, Any]":
-    # store/retention.py removes a deleted user's rows: a cascade would load and list every event.
+def _owner(constrained: bool = True) -> "models.ForeignKey[Any, Any]":
+    # store/deleted_users.py deals with a deleted user's rows: a cascade would load and list every event.
+    # Without the constraint, a row may name that user until a worker has come to it.
     return models.ForeignKey(
-        settings.AUTH_USER_MODEL, models.DO_NOTHING, null=True, db_index=False, related_name="+"
+        settings.AUTH_USER_MODEL,
+        models.DO_NOTHING,
+        null=True,
+        db_index=False,
+        db_constraint=constrained,
+        related_name="+",
     )
 
 
@@ -104,7 +111,8 @@ class Session(models.Model):
     parent = models.ForeignKey(
         "self", models.DO_NOTHING, null=True, db_index=False, db_constraint=False, related_name="+"
     )
-    owner = _owner()  # who sent it and pays for it: in a shared conversation, not always that one's owner
+    # Who sent it and pays for it: in a shared conversation, not always that one's owner.
+    owner = _owner(constrained=False)
     guest = models.BooleanField(default=False)
     background = models.BooleanField(default=False)
     assistant = models.CharField(max_length=100, blank=True)
@@ -113,9 +121,10 @@ class Session(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     ended_at = models.DateTimeField(null=True)
     last_event_id = models.PositiveIntegerField(null=True)  # set by the terminal event
-    # Used when it last stopped for approvals: they count toward the budget though it may never end.
+    # Used or set aside so far. They count toward the budget until it has a usage record.
     tokens = models.PositiveBigIntegerField(default=0)
     pruned = models.BooleanField(default=False)
+    pruning = models.BooleanField(default=False)  # pruned, with some of its log still to delete
 
     worker = models.ForeignKey(Worker, models.DO_NOTHING, null=True, db_index=False, related_name="sessions")
     epoch = models.PositiveIntegerField(default=0)  # how often it was claimed
@@ -151,6 +160,7 @@ class Session(models.Model):
                 name="unbroken_session_free",
             ),
             models.Index(fields=["ended_at"], condition=Q(pruned=False), name="unbroken_session_unpruned"),
+            models.Index(fields=["id"], condition=Q(pruning=True), name="unbroken_session_pruning"),
         ]
         constraints = [
             models.UniqueConstraint(fields=["conversation", "number"], name="unbroken_session_number"),
@@ -236,7 +246,7 @@ class UsageRecord(models.Model):
     """What one ended session used. It holds no text, and outlives the conversation."""
 
     session_id = models.UUIDField(primary_key=True)
-    owner = _owner()
+    owner = _owner(constrained=False)
     model = models.CharField(max_length=200)
     phase = models.CharField(max_length=16, choices=PHASES)
     started_at = models.DateTimeField(db_index=True)
@@ -289,12 +299,43 @@ class OpenStream(models.Model):
     id = models.UUIDField(primary_key=True)
     worker = models.ForeignKey(Worker, models.CASCADE, related_name="streams")
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="+")
+    browser = models.CharField(max_length=MARK_LENGTH, blank=True)  # a guest's marks
+    network = models.CharField(max_length=MARK_LENGTH, blank=True)
+    guest_feed = models.BooleanField(default=False)
 
     class Meta:
         default_permissions = ()
 
     def __str__(self) -> str:
         return str(self.id)
+
+
+class GuestSession(models.Model):
+    """Which guest's share a session counts toward, until the day is over. See store/guests.py."""
+
+    session_id = models.UUIDField(primary_key=True)
+    browser = models.CharField(max_length=MARK_LENGTH, db_index=True)
+    network = models.CharField(max_length=MARK_LENGTH, db_index=True)
+    started_at = models.DateTimeField(db_index=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return str(self.session_id)
+
+
+class DeletedUser(models.Model):
+    """One whose id is still on some sessions or usage records."""
+
+    owner = _owner(constrained=False)
+    at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return str(self.owner_id)
 
 
 class Token(models.Model):

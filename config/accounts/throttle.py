@@ -5,7 +5,6 @@ lock its owner out. A browser that has signed in before is its own source, even 
 """
 
 import functools
-import ipaddress
 import math
 import secrets
 import unicodedata
@@ -21,6 +20,7 @@ from django.utils.crypto import salted_hmac
 from django.views.decorators.debug import sensitive_post_parameters
 
 from sessions_app.store import db
+from sessions_app.store.guests import network_of
 
 from .models import SignInAttempt
 
@@ -44,7 +44,8 @@ def throttled(sign_in_view: View) -> View:
             return sign_in_view(request)
         name = request.POST.get("username", "")
         account = _account(name)
-        source = request.get_signed_cookie(BROWSER_COOKIE, None, account) or _network(request)
+        network = network_of(request.META.get("REMOTE_ADDR", ""))
+        source = request.get_signed_cookie(BROWSER_COOKIE, None, account) or network
         if wait := _count_attempt(source, account):
             return _refusal(request, name, wait)
         response = sign_in_view(request)
@@ -72,16 +73,6 @@ def _account(name: str) -> str:
     # As the form reads it, so that other spellings of one name share its count.
     normal = unicodedata.normalize("NFKC", name.strip()[:LONGEST_NAME])
     return salted_hmac(__name__, normal, algorithm="sha256").hexdigest()
-
-
-def _network(request: HttpRequest) -> str:
-    try:
-        address = ipaddress.ip_address(request.META.get("REMOTE_ADDR", ""))
-    except ValueError:
-        return "unknown"
-    if isinstance(address, ipaddress.IPv6Address):  # one customer has a whole /64
-        return str(address.ipv4_mapped or ipaddress.IPv6Network((int(address), 64), strict=False))
-    return str(address)
 
 
 def _count_attempt(source: str, account: str) -> int:

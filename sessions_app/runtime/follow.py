@@ -14,7 +14,7 @@ from .tasks import forever, spawn
 from .timing import IdleTimer, nap
 
 TAIL_EVENTS = 16
-PAGE_EVENTS = 256
+TAIL_BYTES = 2**17
 POLL_SECONDS = 0.08
 LOOK_FOR_DELETED_SECONDS = 3
 
@@ -29,6 +29,22 @@ def checked_extent(session_id: UUID, cursor: int) -> Extent | None:
             409, "cursor_ahead", f"The cursor is beyond the log, which has {extent.last_id} events."
         )
     return None if extent == (cursor, True) else extent
+
+
+def _size(records: list[Record]) -> int:
+    return sum([len(record.data) for record in records])
+
+
+def _newest_that_fit(records: list[Record]) -> list[Record]:
+    excess, start = _size(records) - TAIL_BYTES, 0
+    while excess > 0:
+        excess -= len(records[start].data)
+        start += 1
+    return records[start:] if start else records
+
+
+def _is_full(page: list[Record]) -> bool:
+    return page[-1].id % log.PAGE_EVENTS == 0 or _size(page) >= log.PAGE_BYTES // 4  # in characters
 
 
 class Tail:
@@ -48,7 +64,8 @@ class Tail:
         if not records or records[-1].id <= self.last_id:
             return
         overlap = self.last_id + 1 - records[0].id
-        self._records = self._records[-TAIL_EVENTS:] + records[overlap:] if overlap >= 0 else records
+        kept = self._records[-TAIL_EVENTS:] + records[overlap:] if overlap >= 0 else records
+        self._records = _newest_that_fit(kept)
         self.last_id, self.over = records[-1].id, records[-1].type in TERMINAL_TYPES
         self.quiet.touch()
         self.wake_readers()
@@ -68,12 +85,11 @@ class Tail:
         return self._records[-behind:] if behind <= len(self._records) else []
 
     async def page(self, cursor: int) -> list[Record]:
-        """Events after the cursor from the table. Pages are aligned, so that readers share reads."""
-        start = cursor - cursor % PAGE_EVENTS
+        """Events after the cursor from the table. Readers at the same cursor share the read."""
         while True:
-            shared = self._pages.get(start)
-            reading = shared or self._read_page(start)
-            records = (await asyncio.shield(reading)).get(self.session_id, [])[cursor - start :]
+            shared = self._pages.get(cursor)
+            reading = shared or self._read_page(cursor)
+            records = (await asyncio.shield(reading)).get(self.session_id, [])
             # Another reader's query may have run before these events were committed.
             if records or not shared:
                 return records
@@ -81,7 +97,7 @@ class Tail:
     def _read_page(self, start: int) -> asyncio.Task[dict[UUID, list[Record]]]:
         async def read() -> dict[UUID, list[Record]]:
             try:
-                return await db.read_log(log.newer, {self.session_id: start}, PAGE_EVENTS)
+                return await db.read_log(log.newer, {self.session_id: start})
             finally:
                 del self._pages[start]
 
@@ -175,7 +191,7 @@ class Tails:
     async def _poll(self) -> None:
         began = monotonic()
         tails = {tail.session_id: tail for tail in self._polled}
-        found = await db.read_log(log.newer, {key: tail.last_id for key, tail in tails.items()}, PAGE_EVENTS)
+        found = await db.read_log(log.newer, {key: tail.last_id for key, tail in tails.items()})
         for session_id, records in found.items():
             tails[session_id].extend(records)
         if began - self._looked_for_deleted > LOOK_FOR_DELETED_SECONDS:
@@ -183,5 +199,5 @@ class Tails:
             for session_id in tails.keys() - await db.read_log(log.readable, list(tails)):
                 tails[session_id].over = True
                 tails[session_id].wake_readers()
-        if all(len(records) < PAGE_EVENTS for records in found.values()):
+        if not any(map(_is_full, found.values())):
             await nap(self._poll_now, began + POLL_SECONDS - monotonic())

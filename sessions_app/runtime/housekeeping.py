@@ -5,14 +5,14 @@ import logging
 import time
 from collections.abc import Iterator
 
-from ..store import db, retention, tallies
-from ..store.retention import Removed
+from ..store import db, retention, shared, tallies
+from ..store.removal import Removed
 from .hints import Hints
 from .timing import nap
 
 logger = logging.getLogger(__name__)
 
-ROUND_SECONDS = 60
+ROUND_SECONDS = 10  # another process, which deleted a user, may have no way to send a hint
 UNTIL_CANCELLED_SECONDS = 1
 PRUNE_SECONDS = 24 * 3600
 PAUSE_SECONDS = 0.05
@@ -26,7 +26,7 @@ class Housekeeping:
 
     async def tidy(self) -> None:
         if time.time() < self._prune_at:
-            await _in_batches(retention.purge_hidden())
+            await _in_batches(retention.purge())
         else:
             removed = await _in_batches(retention.prune())
             self._prune_at = time.time() + PRUNE_SECONDS
@@ -34,13 +34,15 @@ class Housekeeping:
                 logger.info("Pruned %d conversations, %d logs and %d events.", *removed)
         while await db.write(tallies.add):
             await asyncio.sleep(PAUSE_SECONDS)
-        left = await db.read(retention.any_hidden)
+        shared.forget_idle()
+        left = await db.read(retention.any_to_purge)
         await nap(self._deleted, UNTIL_CANCELLED_SECONDS if left else ROUND_SECONDS)
 
 
 async def _in_batches(job: Iterator[Removed]) -> Removed:
     total = Removed()
-    while batch := await db.write(lambda: next(job, None)):
+    while batch := await db.write_in_parts(lambda: next(job, None)):
         total = total.plus(batch)
+        await db.checkpoint()  # deleting fills SQLite's write-ahead log as fast as writing does
         await asyncio.sleep(PAUSE_SECONDS)
     return total

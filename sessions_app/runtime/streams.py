@@ -22,13 +22,13 @@ class Streams:
         self._closed: set[UUID] = set()
         self._some_closed = asyncio.Event()
 
-    def count(self, caller: Caller, ended: Future[None]) -> None:
+    def count(self, caller: Caller, ended: Future[None], feed: bool) -> None:
         """On a request's thread: count one stream against its caller's limit until `ended`, or refuse it."""
         if not config().max_streams_per_user:
             return
         stream_id = uuid4()
         try:
-            limits.open_stream(stream_id, self._lease.id, caller.owner_id, self._closed.copy())
+            limits.open_stream(stream_id, self._lease.id, caller, self._closed.copy(), feed)
         except IntegrityError:  # the lease has just been lost
             raise Unavailable from None
         finally:

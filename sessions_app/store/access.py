@@ -17,6 +17,7 @@ from ..errors import Forbidden, NotFound
 from ..models import NAME_LENGTH, Conversation, Session
 from ..protocol.text import clean
 from . import sql
+from .guests import Marks
 
 OwnerId = Any  # the user model's primary key, or None
 
@@ -33,6 +34,7 @@ class Caller(NamedTuple):
     scope: str | None = ""  # None for Python code that names no scope
     site: bool = False  # Python code that acts for nobody, and so also reaches what has no owner
     remembered: Sequence[str] = ()  # the conversations that a guest's browser has started
+    marks: Marks | None = None  # a guest's, whose share of the limits follows them
 
     @property
     def owner_id(self) -> OwnerId:

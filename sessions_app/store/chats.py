@@ -1,6 +1,6 @@
 """Conversations as other front ends know them: by ids of their own, and as one list of messages."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 from uuid import UUID
 
@@ -42,10 +42,9 @@ def links(conversation_id: UUID) -> list[Link]:
     return [Link(*row) for row in sessions.values_list(*Link._fields)]
 
 
-def answers(session_ids: Collection[UUID]) -> list[tuple[Session, Answer]]:
-    """Oldest first, of a conversation that the caller was found to have access to."""
-    sessions = Session.objects.filter(id__in=session_ids).defer("text", "notes").order_by("number")
-    return [(session, log.answer_of(session)) for session in sessions]
+def answers(session_ids: Sequence[UUID]) -> Iterator[tuple[Session, Answer]]:
+    """One after another, of a conversation that the caller was found to have access to."""
+    return ((session, log.answer_of(session)) for session in log.sessions(session_ids))
 
 
 def answer(caller: Caller, session_id: UUID) -> tuple[Session, Answer]:

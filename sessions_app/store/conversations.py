@@ -6,8 +6,7 @@ from typing import NamedTuple
 from uuid import UUID
 
 from django.conf import settings
-from django.db import connection
-from django.db.models import BooleanField, Func, OuterRef, Q, Subquery, Value
+from django.db.models import OuterRef, Q, Subquery
 from django.db.models.lookups import IsNull
 from django.utils import timezone
 
@@ -15,13 +14,13 @@ from ..errors import BadRequest, NotFound
 from ..models import LIVE, Conversation, Session
 from ..protocol.text import clean
 from . import access, db, decisions
+from .search import holds
 
 PAGE_SIZE = 30
 MOST_SCANNED = 1000  # for one page, among conversations of which the caller may read only some
 TITLE_LIMIT = 200
 QUERY_LIMIT = 500
 MOST_WORDS = 8
-WORD_LENGTH = 64  # of a longer one, the start is enough; a scan's worst case grows with it
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC if settings.USE_TZ else None)
 MICROSECOND = timedelta(microseconds=1)
 
@@ -39,7 +38,7 @@ def page(listing: access.Listing, query: str = "", before: str = "") -> Page:
     among, sessions = listing.candidates, Session.objects.filter(conversation=OuterRef("id"))
     if len(query) > QUERY_LIMIT:
         raise BadRequest(f"A search may have at most {QUERY_LIMIT} characters.")
-    for word in (whole[:WORD_LENGTH] for whole in _words(query, MOST_WORDS)):
+    for word in _words(query, MOST_WORDS):
         said = sessions.filter(holds("prompt", word) | holds("text", word))
         # Not EXISTS, which PostgreSQL answers by searching every user's sessions.
         among = among.filter(holds("title", word) | Q(IsNull(Subquery(said.values("id")[:1]), False)))
@@ -62,16 +61,6 @@ def page(listing: access.Listing, query: str = "", before: str = "") -> Page:
 def _words(text: str, most: int = 0) -> list[str]:
     """If there are more than `most`, the rest stay together as the last."""
     return clean(text).replace("\ufeff", "").strip().split(maxsplit=most - 1)
-
-
-def holds(field: str, word: str) -> Q:
-    """Whether the field holds the word, in any case."""
-    if not db.SQLITE or all(letter.isascii() or letter.lower() == letter.upper() for letter in word):
-        return Q((f"{field}__icontains", word))
-    # SQLite's LIKE knows the case of ASCII letters only.
-    connection.ensure_connection()
-    connection.connection.create_function("unbroken_holds", 2, lambda text, part: part in text.casefold())
-    return Q(Func(field, Value(word.casefold()), function="unbroken_holds", output_field=BooleanField()))
 
 
 def _position(before: str) -> tuple[datetime, UUID]:

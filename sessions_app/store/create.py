@@ -47,7 +47,7 @@ def create(new: NewSession, holder: Holder | None = None, *, replace_waiting: bo
         parent_id = _parent(new, conversation, newest)
         ahead = dict(conversation.sessions.filter(LIVE).values_list("id", "phase")) if conversation else {}
         replaced = _to_stop(ask, ahead, replace_waiting)
-        limits.check_start(new, replaced)
+        tokens = limits.admit(new, replaced)
 
         for session_id in replaced:
             decisions.cancel(session_id, ask.caller.name)
@@ -69,6 +69,7 @@ def create(new: NewSession, holder: Holder | None = None, *, replace_waiting: bo
             assistant=new.place.assistant,
             model=new.model or last_model or new.model_names[0],
             phase=Phase.QUEUED if queued else Phase.STREAMING,
+            tokens=tokens,
             worker_id=holder.id if holder else None,
             epoch=1 if holder else 0,
             free=not (holder or ahead),  # otherwise the ending of the one ahead frees it

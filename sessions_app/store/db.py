@@ -73,6 +73,11 @@ async def write(change: Callable[[*Args], Result], *args: *Args) -> Result:
     return await _run(_WRITES, Job(), partial(_in_turn, False, change, *args), HUNG_SECONDS)
 
 
+async def write_in_parts(change: Callable[[], Result]) -> Result:
+    """For a change that reads much first. It has SQLite's write lock only inside its own transactions."""
+    return await _run(_WRITES, Job(), change, HUNG_SECONDS)
+
+
 async def write_log(change: Callable[[*Args], Result], *args: *Args) -> Result:
     """For the writer alone."""
     return await _run(_LOG, Job(), partial(_in_turn, True, change, *args))

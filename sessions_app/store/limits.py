@@ -1,8 +1,12 @@
-"""Each caller's limits, counted in the database so that they hold across workers. Guests share one set."""
+"""Each caller's limits, counted in the database so that they hold across workers.
+
+All guests together have the limits of one user, and each guest has a share of those: see guests.py.
+"""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
+from typing import Literal, NamedTuple
 from uuid import UUID
 
 from django.db.models import F, Q, Sum
@@ -10,92 +14,188 @@ from django.utils import timezone
 
 from ..conf import config
 from ..errors import Refusal
-from ..models import LIVE, OpenStream, Session, UsageRecord
+from ..models import LIVE, GuestSession, OpenStream, Session, UsageRecord
 from ..protocol.phases import Phase
+from ..protocol.text import byte_length, estimate_tokens
 from . import db, sql
-from .access import OwnerId
+from .access import Caller, OwnerId
+from .guests import Marks, day_of
 from .intake import NewSession
 
 RETRY_SECONDS = 2  # where nobody can say when there will be room
+# Into how many parts the guests' limits are cut, for one browser and for one network. Tokens get smaller
+# shares, because those that are spent do not come back until midnight.
+PARTS = (4, 2)
+TOKEN_PARTS = (10, 4)
+
+
+class _Share(NamedTuple):
+    """One limit, and whose use counts toward it."""
+
+    whose: Literal["user", "browser", "network", "guests"]
+    most: int
+    owner_id: OwnerId = None
+    mark: str = ""
+
+    @property
+    def marked(self) -> Q:
+        return Q((self.whose, self.mark)) if self.mark else Q()
+
+    @property
+    def sessions(self) -> Q:
+        """For sessions and for usage records, which have the same primary key."""
+        paid = Q(owner=self.owner_id, guest=self.owner_id is None)
+        return paid & Q(pk__in=GuestSession.objects.filter(self.marked).values("pk")) if self.mark else paid
+
+    @property
+    def is_own(self) -> bool:
+        return self.whose in ("user", "browser")
+
+    @property
+    def who(self) -> str:
+        return {"network": "Guests on your network", "guests": "Guests"}.get(self.whose, "You")
+
+    def refusal(
+        self, code: str, message: str, wait: int | None = RETRY_SECONDS, status: int = 429
+    ) -> Refusal:
+        advice = {
+            "user": "",
+            "browser": " Sign in for a higher limit.",
+            "network": " They share this limit; sign in to have your own.",
+            "guests": " All guests share this limit; sign in to have your own.",
+        }
+        return Refusal(status, code, message + advice[self.whose], wait)
+
+
+def _shares(owner_id: OwnerId, marks: Marks | None, limit: int, parts: tuple[int, int]) -> Iterator[_Share]:
+    """The narrowest first, so that a refusal blames others only if the caller is within their own."""
+    if not limit:
+        return
+    if owner_id is not None:
+        yield _Share("user", limit, owner_id)
+        return
+    if marks:
+        yield _Share("browser", math.ceil(limit / parts[0]), mark=marks.browser)
+        yield _Share("network", math.ceil(limit / parts[1]), mark=marks.network)
+    yield _Share("guests", limit)
 
 
 def lock_name(owner_id: OwnerId, limit: str) -> str:
     return f"unbroken {limit} {owner_id}"
 
 
-def _reached(owner_id: OwnerId, code: str, message: str, wait: int = RETRY_SECONDS) -> Refusal:
-    shared = " All guests share this limit; sign in to have your own." if owner_id is None else ""
-    return Refusal(429, code, message + shared, retry_after=wait)
+def admit(new: NewSession, replaced: Collection[UUID]) -> int:
+    """Refuse a session, or count it. Returns the tokens that are set aside for its prompt.
+
+    Call this under the caller's lock, in the transaction that stores the session and stops `replaced`.
+    """
+    limits, now, caller = config(), timezone.now(), new.ask.caller
+    if caller.owner_id is None and not new.guest:  # the site's own work
+        return 0
+    if not new.ask.background:
+        for share in _shares(caller.owner_id, caller.marks, limits.max_active_per_user, PARTS):
+            _check_active(share, replaced)
+        for share in _shares(caller.owner_id, caller.marks, limits.max_starts_per_minute, PARTS):
+            _check_starts(share, now)
+    budget = _budget(caller.owner_id)
+    tokens = estimate_tokens(byte_length(new.request.text)) if budget else 0
+    for share in _shares(caller.owner_id, caller.marks, budget, TOKEN_PARTS):
+        _check_tokens(share, new.ask.id, day_of(now), 0, tokens, "This message needs")
+    if caller.marks:
+        sql.insert(GuestSession(session_id=new.ask.id, started_at=now, **caller.marks._asdict()))
+    return tokens
 
 
-def check_start(new: NewSession, replaced: Collection[UUID]) -> None:
-    """Call this under the caller's lock, in the transaction that stores the session and stops `replaced`."""
-    limits, now, owner_id = config(), timezone.now(), new.ask.caller.owner_id
-    if owner_id is None and not new.guest:  # the site's own work
-        return
-    if not new.ask.background and (limits.max_active_per_user or limits.max_starts_per_minute):
-        _check_sessions(owner_id, now, replaced)
+def has_budget(session: Session) -> bool:
+    """Whether `reserve` has anything to do. This needs no database."""
+    return (session.owner_id is not None or session.guest) and bool(_budget(session.owner_id))
+
+
+def reserve(session: Session, spent: int, needed: int) -> None:
+    """Before a model request: set its estimated input aside, or raise a `Refusal` that says why not.
+
+    `spent` is what the session's earlier requests used. It all counts toward the day when it began.
+    """
+    with db.transaction(lock_name(session.owner_id, "starts")):
+        stored = GuestSession.objects.filter(pk=session.id).values_list(*Marks._fields)
+        marks = Marks(*row) if session.guest and (row := stored.first()) else None
+        for share in _shares(session.owner_id, marks, _budget(session.owner_id), TOKEN_PARTS):
+            what = "With the conversation so far, the next request to the model needs"
+            _check_tokens(share, session.id, day_of(session.created_at), spent, needed, what)
+        sql.update(Session, {"id": session.id}, tokens=spent + needed)
+
+
+def _budget(owner_id: OwnerId) -> int:
+    limits = config()
     budgets = [limits.max_tokens_per_day, limits.max_guest_tokens_per_day if owner_id is None else 0]
-    if budget := min(filter(None, budgets), default=0):
-        _check_tokens(owner_id, budget, now)
+    return min(filter(None, budgets), default=0)
 
 
-def _of(owner_id: OwnerId) -> Q:
-    return Q(owner=owner_id, guest=owner_id is None)
+def _check_active(share: _Share, replaced: Collection[UUID]) -> None:
+    live = Session.objects.filter(LIVE, share.sessions, background=False).values_list("id", "phase")
+    if sum(phase != Phase.WAITING and key not in replaced for key, phase in live) >= share.most:
+        advice = "Wait for one, or stop it." if share.is_own else "Try again when one has ended."
+        message = f"{share.who} have too many answers running (the limit is {share.most}). {advice}"
+        raise share.refusal("too_many_active", message)
 
 
-def _check_sessions(owner_id: OwnerId, now: datetime, replaced: Collection[UUID]) -> None:
-    own = Session.objects.filter(LIVE, _of(owner_id), background=False)
-    live = list(own.values_list("id", "phase", "created_at"))
-    most_active, most_starts = config().max_active_per_user, config().max_starts_per_minute
-    if (
-        most_active
-        and sum(phase != Phase.WAITING and key not in replaced for key, phase, _ in live) >= most_active
-    ):
-        message = f"You have too many answers running (the limit is {most_active}). Wait for one, or stop it."
-        raise _reached(owner_id, "too_many_active", message)
-    if not most_starts:
-        return
+def _check_starts(share: _Share, now: datetime) -> None:
     since = now - timedelta(minutes=1)
+    live = Session.objects.filter(LIVE, share.sessions, created_at__gt=since, background=False)
     # Usage records, because deleting a conversation must not reset the count.
-    ended = UsageRecord.objects.filter(_of(owner_id), started_at__gt=since, background=False)
-    starts = {session_id: at for session_id, _, at in live if at > since}
-    starts.update(ended.values_list("session_id", "started_at"))
-    if len(starts) >= most_starts:
-        wait = math.ceil((sorted(starts.values())[-most_starts] - since).total_seconds())
-        message = f"You are sending too fast (the limit is {most_starts} a minute). Try again in {wait} s."
-        raise _reached(owner_id, "too_many_starts", message, wait)
+    ended = UsageRecord.objects.filter(share.sessions, started_at__gt=since, background=False)
+    starts = dict(live.values_list("id", "created_at")) | dict(ended.values_list("session_id", "started_at"))
+    if len(starts) >= share.most:
+        wait = math.ceil((sorted(starts.values())[-share.most] - since).total_seconds())
+        message = f"{share.who} are sending too fast (the limit is {share.most} a minute)."
+        raise share.refusal("too_many_starts", f"{message} Try again in {wait} s.", wait)
 
 
-def _check_tokens(owner_id: OwnerId, budget: int, now: datetime) -> None:
-    midnight = now.replace(hour=0, minute=0, second=0, microsecond=0)
-    today = UsageRecord.objects.filter(_of(owner_id), started_at__gte=midnight)
-    unended = Session.objects.filter(LIVE, _of(owner_id), created_at__gte=midnight)
-    used = today.aggregate(used=Sum(F("input_tokens") + F("output_tokens"), default=0))["used"]
-    if used + unended.aggregate(used=Sum("tokens", default=0))["used"] >= budget:
-        wait = math.ceil((midnight + timedelta(days=1) - now).total_seconds())
-        message = (
-            f"Today's allowance of {budget:,} tokens is used up. It renews in {math.ceil(wait / 3600)} h."
-        )
-        raise _reached(owner_id, "token_budget", message, wait)
+def _check_tokens(share: _Share, session_id: UUID, day: datetime, spent: int, needed: int, what: str) -> None:
+    whose = {"network": " for guests on your network", "guests": " for guests"}.get(share.whose, "")
+    allowance, need = f"allowance of {share.most:,} tokens{whose}", f"{what} about {needed:,} tokens"
+    if needed > share.most:
+        message = f"{need}, more than a whole day's {allowance}. Send less, or begin a new conversation."
+        raise share.refusal("token_budget", message, None, 413)
+    renewal = day + timedelta(days=1)
+    # The live ones first: one that ends between the two queries then counts twice, and not never.
+    live = Session.objects.filter(LIVE, share.sessions, created_at__gte=day, created_at__lt=renewal)
+    ended = UsageRecord.objects.filter(share.sessions, started_at__gte=day, started_at__lt=renewal)
+    set_aside = live.exclude(id=session_id).aggregate(sum=Sum("tokens", default=0))["sum"]
+    used = ended.aggregate(sum=Sum(F("input_tokens") + F("output_tokens"), default=0))["sum"]
+    left = share.most - used - set_aside - spent
+    if needed > left:
+        wait = max(1, math.ceil((renewal - timezone.now()).total_seconds()))
+        cause = f"{need}, and only {left:,} are left of today's {allowance}."
+        cause = cause if left > 0 else f"Today's {allowance} is used up."
+        raise share.refusal("token_budget", f"{cause} It renews in {math.ceil(wait / 3600)} h.", wait)
 
 
-def open_stream(stream_id: UUID, worker_id: UUID, owner_id: OwnerId, closed: Collection[UUID]) -> None:
-    most = config().max_streams_per_user
-    with db.transaction(lock_name(owner_id, "streams")):
+def open_stream(
+    stream_id: UUID, worker_id: UUID, caller: Caller, closed: Collection[UUID], feed: bool
+) -> None:
+    """A guest's feeds are counted apart, and have no total: idle pages must keep no answer from anyone."""
+    apart = feed and not caller.user
+    shares = _shares(caller.owner_id, caller.marks, config().max_streams_per_user, PARTS)
+    with db.transaction(lock_name(caller.owner_id, "streams")):
         close_streams(closed)
-        allowed = _count_streams(owner_id) < most
-        if allowed:
-            sql.insert(OpenStream(id=stream_id, worker_id=worker_id, owner_id=owner_id))
-    if not allowed:
-        message = f"You have too many answers open (the limit is {most}). Close a tab."
-        raise _reached(owner_id, "too_many_streams", message)
+        counted = (share for share in shares if share.mark or not apart)
+        full = next((share for share in counted if _count_streams(share, apart) >= share.most), None)
+        if not full:
+            marks = caller.marks._asdict() if caller.marks else {}
+            sql.insert(OpenStream(stream_id, worker_id, caller.owner_id, guest_feed=apart, **marks))
+    if full:
+        advice = "Close a tab." if full.is_own else "Try again when one is closed."
+        what = "pages" if apart else "answers"
+        message = f"{full.who} have too many {what} open (the limit is {full.most}). {advice}"
+        raise full.refusal("too_many_streams", message)
 
 
-def _count_streams(owner_id: OwnerId) -> int:
-    test, owner = ("IS NULL", {}) if owner_id is None else ("= %s", {"owner_id": owner_id})
-    query = f"SELECT count(*) FROM {sql.table(OpenStream)} WHERE owner_id {test}"
-    return int(sql.rows(query, *sql.stored_values(OpenStream, owner))[0][0])
+def _count_streams(share: _Share, guest_feed: bool) -> int:
+    if share.owner_id is None:
+        return OpenStream.objects.filter(share.marked, owner=None, guest_feed=guest_feed).count()
+    query = f"SELECT count(*) FROM {sql.table(OpenStream)} WHERE owner_id = %s"
+    return int(sql.rows(query, *sql.stored_values(OpenStream, {"owner_id": share.owner_id}))[0][0])
 
 
 def close_streams(stream_ids: Collection[UUID]) -> None:

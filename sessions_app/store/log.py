@@ -1,18 +1,24 @@
 """Reading logs, and the snapshots folded from them."""
 
+import copy
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 from uuid import UUID
 
 import msgspec
 
+from ..errors import NotFound
 from ..models import Event, Session
 from ..protocol.answer import decode_answer
 from ..protocol.events import TERMINAL_TYPES, Note, Record
 from ..protocol.fold import Answer, Fold
 from ..protocol.phases import LIVE_PHASES, Phase
-from . import db, sql
+from . import db, shared, sizes, sql
+
+PAGE_EVENTS = 256
+PAGE_BYTES = 2**17
+SESSIONS_BYTES = 2**20  # read at once
 
 _EVENTS = sql.table(Event)
 _WANTED = (
@@ -20,16 +26,34 @@ _WANTED = (
     if db.SQLITE
     else "SELECT (value->>0)::uuid AS id, (value->>1)::int AS cursor FROM jsonb_array_elements(%s::jsonb)"
 )
-_AFTER_CURSOR = "session_id = wanted.id AND number > wanted.cursor AND number <= wanted.cursor + %s"
-# CROSS JOIN fixes SQLite's join order, and OFFSET 0 does PostgreSQL's: one index probe a session.
-_NEWER = (
-    f"SELECT session_id, number, event.type, data FROM ({_WANTED}) wanted CROSS JOIN {_EVENTS} event"
-    f" WHERE {_AFTER_CURSOR}"
-    if db.SQLITE
-    else f"SELECT session_id, number, type, data FROM ({_WANTED}) wanted, LATERAL (SELECT * FROM {_EVENTS}"
-    f" WHERE {_AFTER_CURSOR} OFFSET 0) event"
+# A page for each cursor: the events up to the next multiple of PAGE_EVENTS, and no more once they hold
+# PAGE_BYTES. So readers that began at different cursors soon ask for the same pages.
+_PAGES_BY_WINDOW = f"""
+    SELECT {{columns}} FROM ({_WANTED}) wanted, LATERAL (
+        SELECT *, sum(size) OVER (ORDER BY number ROWS UNBOUNDED PRECEDING) - size AS before FROM (
+            SELECT *, {sizes.of("data", "note")} AS size FROM {_EVENTS}
+            WHERE session_id = wanted.id AND number > cursor
+            ORDER BY number LIMIT {{events}} - cursor %% {{events}}
+        ) later
+    ) page WHERE before < {{size}} ORDER BY number"""
+# SQLite reads a value to measure it, so it must walk from event to event, and stop in time.
+_PAGES_BY_WALK = f"""
+    WITH RECURSIVE page (session_id, cursor, number, type, data, at, note, size) AS (
+        SELECT id, cursor, cursor, '', '', 0, '', 0 FROM ({_WANTED})
+        UNION ALL
+        SELECT e.session_id, cursor, e.number, e.type, e.data, e.at, e.note,
+            size + {sizes.of("e.data", "e.note")}
+        FROM page CROSS JOIN {_EVENTS} e
+        WHERE (page.number = cursor OR page.number %% {{events}} > 0) AND size < {{size}}
+        AND e.session_id = page.session_id AND e.number = (
+            SELECT min(number) FROM {_EVENTS} WHERE session_id = page.session_id AND number > page.number
+        )
+    ) SELECT {{columns}} FROM page WHERE number > cursor"""
+_PAGES = _PAGES_BY_WALK if db.SQLITE else _PAGES_BY_WINDOW
+_LAST = (
+    f"SELECT number, type FROM {_EVENTS} WHERE session_id = %s AND NOT"
+    f" (SELECT pruned FROM {sql.table(Session)} WHERE id = %s) ORDER BY number DESC LIMIT 1"
 )
-_LAST = f"SELECT number, type FROM {_EVENTS} WHERE session_id = %s ORDER BY number DESC LIMIT 1"
 
 
 def now_ms() -> int:
@@ -49,10 +73,14 @@ class Extent(NamedTuple):
     ended: bool
 
 
-def newer(cursors: Mapping[UUID, int], most: int) -> dict[UUID, list[Record]]:
-    """Up to `most` events after each session's cursor, in one query."""
+def _pages(cursors: Mapping[UUID, int], columns: str) -> list[tuple[Any, ...]]:
     wanted = msgspec.json.encode([(session_id.hex, cursor) for session_id, cursor in cursors.items()])
-    rows = sql.rows(f"{_NEWER} ORDER BY number", wanted.decode(), most)
+    return sql.rows(_PAGES.format(columns=columns, events=PAGE_EVENTS, size=PAGE_BYTES), wanted.decode())
+
+
+def newer(cursors: Mapping[UUID, int]) -> dict[UUID, list[Record]]:
+    """The page of events after each session's cursor, in one query."""
+    rows = _pages(cursors, "session_id, number, type, data")
     found: dict[UUID | str, list[Record]] = {}
     for session_id, number, event_type, data in rows:
         found.setdefault(session_id, []).append(Record(number, event_type, data))
@@ -61,7 +89,7 @@ def newer(cursors: Mapping[UUID, int], most: int) -> dict[UUID, list[Record]]:
 
 def extent(session_id: UUID) -> Extent | None:
     """How far the log has come; None if it is pruned or deleted."""
-    last = sql.rows(_LAST, session_id.hex)
+    last = sql.rows(_LAST, session_id.hex, session_id.hex)
     return Extent(last[0][0], last[0][1] in TERMINAL_TYPES) if last else None
 
 
@@ -69,27 +97,60 @@ def readable(session_ids: Iterable[UUID]) -> set[UUID]:
     return set(Session.objects.filter(id__in=session_ids, pruned=False).values_list("id", flat=True))
 
 
+def pages(session_id: UUID, after: int = 0) -> Iterator[list[Record]]:
+    """Like `entries`, for a reader that needs only the events."""
+    while records := newer({session_id: after}).get(session_id):
+        yield records
+        after = records[-1].id
+
+
 def entries(session_id: UUID, after: int = 0) -> Iterator[Entry]:
-    rows = Event.objects.filter(session=session_id, number__gt=after).order_by("number")
-    for number, event_type, data, at, note in rows.values_list("number", "type", "data", "at", "note"):
-        yield Entry(
-            Record(number, event_type, data), at, msgspec.json.decode(note, type=Note) if note else None
-        )
+    """Read page by page, with no cursor left open: the caller may stop, or go on in another thread."""
+    while rows := _pages({session_id: after}, "number, type, data, at, note"):
+        for number, event_type, data, at, note in rows:
+            yield Entry(Record(number, event_type, data), at, _note(note))
+        after = rows[-1][0]
+
+
+def _note(stored: str) -> Note | None:
+    try:
+        return msgspec.json.decode(stored, type=Note) if stored else None
+    except msgspec.DecodeError:  # the event itself is still of use
+        return None
+
+
+def sessions(session_ids: Sequence[UUID]) -> Iterator[Session]:
+    """These sessions in turn, with only a few in memory at a time."""
+    for batch in sizes.session_batches(session_ids, SESSIONS_BYTES):
+        found = Session.objects.defer("text", "notes").in_bulk(batch)
+        if len(found) < len(batch):  # purged meanwhile
+            raise NotFound("conversation")
+        yield from map(found.pop, batch)
 
 
 def answer_of(session: Session) -> Answer:
     """The saved fold of an ended session, or the fold of a live one's log as it is now."""
     if session.answer:
         return decode_answer(session.answer)
-    fold = Fold()
-    for entry in entries(session.id):
-        fold.salvage(entry.record)
+    with shared.reading(session.id, Fold) as reading:
+        fold = reading.state
+        for records in pages(session.id, fold.last_id):
+            reading.count(records)
+            for record in records:
+                fold.salvage(record)
+        answer = _copy(fold.answer)
     # The log does not tell of these two phases: only the row does.
-    if (session.phase == Phase.CANCELLING and fold.phase in LIVE_PHASES) or (
-        session.phase == Phase.QUEUED and fold.last_id == 1
+    if (session.phase == Phase.CANCELLING and answer.phase in LIVE_PHASES) or (
+        session.phase == Phase.QUEUED and answer.last_event_id == "1"
     ):
-        fold.answer.phase = Phase(session.phase)
-    return fold.answer
+        answer.phase = Phase(session.phase)
+    return answer
+
+
+def _copy(answer: Answer) -> Answer:
+    """One that may be folded further. It shares the texts, which is nearly all of its size."""
+    parts, data = list(map(copy.copy, answer.parts)), list(map(copy.copy, answer.data))
+    return msgspec.structs.replace(answer, parts=parts, data=data)
 
 
 def snapshot(session: Session) -> dict[str, Any]:

@@ -4,35 +4,22 @@ Each job is an iterator that does one batch a step. Its caller pauses between st
 """
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 from importlib import import_module
-from typing import Any, NamedTuple
-from uuid import UUID
 
 from django.conf import settings
 from django.db.models import Count, Exists, OuterRef, QuerySet, Sum
 from django.utils import timezone
 
 from ..conf import config
-from ..models import LIVE, UNFINISHED, Conversation, Decision, Event, JournalRecord, Session, UsageRecord
+from ..models import LIVE, UNFINISHED, Conversation, DeletedUser, Session
 from ..protocol.phases import Phase
-from . import db, decisions, limits, tallies
+from . import db, decisions, deleted_users, guests, removal
+from .removal import LOCK, Removed
 
-ROWS_AT_ONCE = 100
 SCANNED_AT_ONCE = 300
-EVENTS_AT_ONCE = 4000  # but a log always goes whole, so that no reader ever finds a gap
-LOCK = "unbroken retention"
 MOST_DAYS = 365_000  # a date cannot reach back much further
-
-
-class Removed(NamedTuple):
-    conversations: int = 0
-    logs: int = 0
-    events: int = 0
-
-    def plus(self, other: "Removed") -> "Removed":
-        return Removed(*map(sum, zip(self, other, strict=True)))
 
 
 def _cutoff(days: float | None) -> datetime | None:
@@ -72,17 +59,11 @@ def prune() -> Iterator[Removed]:
     """Apply the retention settings."""
     if config().keep_conversations_days is not None:
         yield from _hide_expired()
-    yield from purge_hidden()
+    yield from purge()
     if config().guests:  # each may have left a Django session
         with contextlib.suppress(NotImplementedError):
             import_module(settings.SESSION_ENGINE).SessionStore.clear_expired()
-    expired = _expired_logs()
-    while batch := _one_batch(expired.order_by("ended_at")):
-        with db.transaction(LOCK):
-            logs = Session.objects.filter(id__in=batch, pruned=False).update(pruned=True)
-            events, _ = Event.objects.filter(session__in=batch).delete()
-            JournalRecord.objects.filter(session__in=batch).delete()
-        yield Removed(0, logs, events)
+    yield from removal.prune_logs(_expired_logs().order_by("ended_at"))
 
 
 def _hide_expired() -> Iterator[Removed]:
@@ -102,74 +83,17 @@ def _hide_expired() -> Iterator[Removed]:
         yield Removed()
 
 
-def purge_hidden() -> Iterator[Removed]:
-    """Purge the deleted conversations whose sessions have ended."""
+def purge() -> Iterator[Removed]:
+    """Remove deleted conversations whose sessions have ended, and what names deleted users or past guests."""
     hidden = _at_rest().filter(hidden=True).order_by("updated_at").values_list("id", flat=True)
-    while conversation_ids := list(hidden[:ROWS_AT_ONCE]):
-        while batch := _one_batch(Session.objects.filter(conversation__in=conversation_ids)):
-            with db.transaction(LOCK):
-                sessions = Session.objects.filter(id__in=batch)
-                logs = sessions.filter(pruned=False).count()
-                events = _delete_sessions(sessions)
-            yield Removed(0, logs, events)
+    while conversation_ids := list(hidden[: removal.ROWS_AT_ONCE]):
+        yield from removal.delete_sessions(Session.objects.filter(conversation__in=conversation_ids))
         with db.transaction(LOCK):
-            conversations = _delete_rows(Conversation.objects.filter(id__in=conversation_ids))
+            conversations = removal.delete_rows(Conversation.objects.filter(id__in=conversation_ids))
         yield Removed(conversations)
+    yield from deleted_users.anonymise()
+    yield from (Removed() for _ in guests.erase_marks())
 
 
-def any_hidden() -> bool:
-    return Conversation.objects.filter(hidden=True).exists()
-
-
-def _one_batch(sessions: QuerySet[Session]) -> list[UUID]:
-    batch: list[UUID] = []
-    events = 0
-    for session_id, length, pruned in sessions.values_list("id", "last_event_id", "pruned")[:ROWS_AT_ONCE]:
-        events += 0 if pruned else length or 0
-        if batch and events > EVENTS_AT_ONCE:
-            break
-        batch.append(session_id)
-    return batch
-
-
-def _delete_sessions(sessions: QuerySet[Session]) -> int:
-    """Return how many events went with them."""
-    events, _ = Event.objects.filter(session__in=sessions).delete()
-    JournalRecord.objects.filter(session__in=sessions).delete()
-    Decision.objects.filter(session__in=sessions).delete()
-    _delete_rows(sessions)
-    return events
-
-
-def _delete_rows(rows: Any) -> int:
-    """One statement, for rows whose dependants are gone. `delete` would load each of them first."""
-    count: int = rows._raw_delete(rows.db)
-    return count
-
-
-def _lock(rows: QuerySet[Any]) -> Iterable[object]:
-    return list(rows.select_for_update().order_by("pk").values_list("pk"))
-
-
-def forget_user(instance: Any, **_: object) -> None:
-    """Receives a user's `pre_delete`, and deletes what they own in the same transaction."""
-    owner = instance.pk
-    conversations = Conversation.objects.filter(owner=owner)
-    sessions = Session.objects.filter(conversation__in=conversations)
-    with db.transaction(LOCK), db.transaction(limits.lock_name(owner, "starts")):
-        # The bulk goes before any row that a live answer's commit would wait for is locked.
-        Event.objects.filter(session__in=sessions).delete()
-        # In a commit's order. From here on, none can add an event; its producer is refused and stops.
-        _lock(conversations)
-        _lock(sessions.filter(LIVE))
-        _delete_sessions(sessions)
-        _delete_rows(conversations)
-        # What they sent in a colleague's conversation is part of that conversation, and stays.
-        sent = Session.objects.filter(owner=owner)
-        for session_id in sent.filter(LIVE).values_list("id", flat=True):
-            decisions.cancel(session_id)
-        sent.update(owner=None)
-        used = UsageRecord.objects.filter(owner=owner)
-        while tallies.add(used):
-            pass
-        used.delete()
+def any_to_purge() -> bool:
+    return Conversation.objects.filter(hidden=True).exists() or DeletedUser.objects.exists()

@@ -18,6 +18,7 @@ from ..models import NAME_LENGTH, Session
 from ..protocol.text import clean
 from ..store import tokens
 from ..store.access import Caller
+from ..store.guests import Marks
 from ..store.intake import refusing
 from .routes import SAFE_METHODS
 
@@ -76,7 +77,9 @@ def _caller(request: Any, user: Any) -> Caller:
     scope = "" if scope is None else str(scope)
     if len(scope) > NAME_LENGTH or scope != clean(scope):  # cut short, two tenants could become one
         raise BadRequest(f"A scope must be text of at most {NAME_LENGTH} characters.", "bad_scope")
-    caller = Caller(user, scope, remembered=() if user else guest_conversations(request))
+    caller = Caller(user, scope)
+    if not user:
+        caller = caller._replace(remembered=guest_conversations(request), marks=guest_marks(request))
     require_same_caller(request, caller)
     return caller
 
@@ -145,6 +148,11 @@ def guest_secret(request: HttpRequest) -> str:
     if request.method == "POST":
         request.session[GUEST_SECRET] = secret
     return secret
+
+
+def guest_marks(request: HttpRequest) -> Marks:
+    secret = request.headers.get("X-Guest-Key") or request.session.get(GUEST_SECRET, "")
+    return Marks.of(secret, request.META.get("REMOTE_ADDR", ""))
 
 
 def guest_conversations(request: HttpRequest) -> list[str]:

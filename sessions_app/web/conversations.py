@@ -1,10 +1,11 @@
 """The endpoints that list, read, rename and delete conversations."""
 
+from itertools import chain
 from typing import Any
 from uuid import UUID
 
 import msgspec
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.urls import path
 
 from ..models import Conversation
@@ -13,6 +14,7 @@ from ..store import access, conversations, log
 from ..store.access import Caller
 from .bodies import json_body
 from .endpoint import endpoint, json_reply
+from .pieces import json_array, large_json
 from .routes import SLOW, on
 
 
@@ -43,8 +45,12 @@ def list_page(request: HttpRequest, caller: Caller) -> HttpResponse:
 
 
 @on(SLOW)
-def read(request: HttpRequest, caller: Caller, conversation_id: str) -> HttpResponse:
-    return json_reply(whole(caller, access.parse_id(conversation_id, "conversation")))
+def read(request: HttpRequest, caller: Caller, conversation_id: str) -> HttpResponseBase:
+    conversation = access.conversation(caller, access.parse_id(conversation_id, "conversation"))
+    session_ids = list(conversation.sessions.order_by("number").values_list("id", flat=True))
+    head = msgspec.json.encode(summary(conversation)).removesuffix(b"}") + b',"sessions":'
+    pieces = chain([head], json_array(map(log.snapshot, log.sessions(session_ids))), [b"}"])
+    return large_json(request, caller, pieces, lambda _, again: access.conversation(again, conversation.id))
 
 
 def _writable(caller: Caller, conversation_id: str) -> Conversation:

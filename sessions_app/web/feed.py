@@ -170,16 +170,15 @@ def _also(request: HttpRequest, caller: Caller) -> Conversation | None:
 def feed(request: HttpRequest, caller: Caller) -> HttpResponseBase:
     owner_ids = {caller.owner_id}
     if caller.user:
-        count_stream(request, caller)
         channels = {_channel("own", caller.owner_id, caller.scope), _channel("sign-outs", caller.owner_id)}
     else:
-        # Not counted: guests share one limit, which idle pages would use up.
         channels = set(map(_channel, access.listed(caller).candidates.values_list("id", flat=True)))
     if also := _also(request, caller):
         owner_ids.add(also.owner_id)
         channels.add(_channel(also.id))
     if not channels:
         return HttpResponse(status=204)
+    count_stream(request, caller, feed=True)
     return stream_reply(request, caller, _frames(owner_ids, channels), _also)
 
 

@@ -22,7 +22,7 @@ from ..store.create import earlier
 from ..store.decisions import REASON_LIMIT
 from ..store.intake import Ask
 from .bodies import json_body
-from .callers import GUEST_KEY_LENGTH, guest_secret, remember_for_guest
+from .callers import GUEST_KEY_LENGTH, guest_marks, guest_secret, remember_for_guest
 from .endpoint import endpoint, json_reply, public_endpoint
 from .routes import URGENT, on
 from .visit import Check, visit_of, worker_of
@@ -65,6 +65,9 @@ class _Input(msgspec.Struct):
 def start(request: HttpRequest, ask: Ask) -> Session:
     """Start a session for an HTTP caller, under their `Idempotency-Key` if they sent one."""
     caller = ask.caller
+    if not caller.user:
+        guest_secret(request)  # a new browser's first message already counts toward its own share
+        ask.caller = caller._replace(marks=guest_marks(request))
     if key := request.META.get("HTTP_IDEMPOTENCY_KEY", "").strip():
         short = not caller.user and len(key) < GUEST_KEY_LENGTH
         whose = f"guest {guest_secret(request)}" if short else f"user {caller.owner_id}"

@@ -25,11 +25,11 @@ JSON_HEADERS = HEADERS | {"Cache-Control": "no-store, no-transform"}
 JSON_PING = b"\n"  # JSON may begin with any white space
 
 
-def count_stream(request: HttpRequest, caller: Caller) -> None:
+def count_stream(request: HttpRequest, caller: Caller, feed: bool = False) -> None:
     """Count this request against the caller's limit on streams until it ends, or refuse it."""
     if visit := visit_of(request):
         descriptors.require_room_for_stream()
-        visit.worker.streams.count(caller, visit.ended)
+        visit.worker.streams.count(caller, visit.ended, feed)
 
 
 def stream_reply(

@@ -16,7 +16,7 @@ def workers(build_site, model, database):
         MAX_STREAMS_PER_USER=2,
         MAX_TOKENS_PER_DAY=1000,
         GUESTS="on",
-        MAX_GUEST_TOKENS_PER_DAY=500,
+        MAX_GUEST_TOKENS_PER_DAY=800,
         PING_SECONDS=0.2,
     )
     yield site.serve(), site.serve()

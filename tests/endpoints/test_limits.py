@@ -89,15 +89,15 @@ def test_streams(pair, hanging):
         wait_for(lambda: admitted(pair[1])).close()
 
 
-@pytest.mark.parametrize("guests", [False, True])
-def test_racing_streams(workers, pair, model, guests):
+@pytest.mark.parametrize(("guests", "admitted"), [(False, 2), (True, 1)])
+def test_racing_streams(workers, pair, model, guests, admitted):
     pair = [Client(worker.url) for worker in workers] if guests else pair
     session = pair[0].create(model.script([SILENCE]))
     path = f"/sessions/{session}/stream"
     replies = at_once(lambda client: client.send(client.build_request("GET", path), stream=True), pair * 4)
-    assert statuses(replies) == [200] * 2 + [429] * 6
+    assert statuses(replies) == [200] * admitted + [429] * (8 - admitted)
     assert pair[1].cancel(session).status_code == 202
-    assert sum(b'"cancelled"' in reply.read() for reply in replies) == 2
+    assert sum(b'"cancelled"' in reply.read() for reply in replies) == admitted
     wait_for(lambda: not workers[0].site.sql("SELECT 1 FROM sessions_app_openstream WHERE owner_id IS NULL"))
 
 
@@ -113,7 +113,10 @@ def test_a_dead_workers_streams_stop_counting(make_site, model):
 
 
 def test_tokens_a_day(workers, pair, model):
-    first = pair[0].answer(pair[0].create(using(model, 999)))
+    first = pair[0].answer(pair[0].create(using(model, 900)))
+    assert_limited(
+        send(pair[1], "x" * 600), "token_budget", "about 200 tokens, and only 100 are left", 24 * 3600
+    )
     pair[1].finish(pair[1].create(using(model, 101)))
     for client in pair:
         assert_limited(send(client), "token_budget", "allowance of 1,000 tokens is used up", 24 * 3600)
@@ -137,11 +140,18 @@ def test_stopped_and_failed_answers_count_toward_tokens_and_cost(workers, pair, 
     assert workers[0].site.sql(query) == [(pytest.approx(cost),)]
 
 
-def test_guests_share_one_smaller_budget(workers, pair, model):
-    one, other = (Client(worker.url) for worker in workers)
-    one.finish(one.create(using(model, 500)))
-    assert_limited(send(other), "token_budget", "All guests share this limit", 24 * 3600)
-    assert send(pair[0]).status_code == 201
+def test_a_message_that_can_never_fit_is_not_told_to_wait(pair):
+    reply = send(pair[0], "x" * 3300)
+    assert (refusal(reply), "Retry-After" in reply.headers) == ((413, "token_budget"), False)
+    assert "about 1,100 tokens, more than a whole day's allowance of 1,000" in reply.json()["error"]
+
+
+def test_running_answers_have_their_input_set_aside(pair, model):
+    prompt = model.script([SILENCE])
+    replies = at_once(lambda n: send(pair[n % 2], prompt + " " * 1200), range(3))
+    assert statuses(replies) == [201, 201, 429]
+    for reply in filter(lambda each: each.is_success, replies):
+        pair[0].cancel(reply.json()["id"])
 
 
 def test_a_full_worker_refuses_new_sessions_but_answers_repeats(make_site, model):

@@ -99,8 +99,13 @@ def test_deleting_a_user_stops_their_answers_and_spares_others(workers, model, s
         admin, url = staff_of(workers[0]), f"/admin/auth/user/{user_id}/delete/"
         assert "the long log" not in admin.get(url).text
         assert admin.post(url, data={"post": "yes"}).status_code == 302
-    for table in ("conversation", "session", "usagerecord"):
-        assert count(site, table, f"owner_id = {user_id}") == 0
+    assert count(site, "conversation", f"owner_id = {user_id}") == 0
+    wait_for(lambda: not count(site, "deleteduser"), 60)
+    assert (
+        count(site, "session", f"owner_id = {user_id}")
+        == count(site, "usagerecord", f"owner_id = {user_id}")
+        == 0
+    )
     assert all(model.requests[prompt][0].hung_up.wait(30) for prompt in prompts)
     gate.set()
     assert bob.answer(spared)["text"] == "word " * 200

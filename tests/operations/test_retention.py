@@ -11,8 +11,8 @@ from django.db.models import Count
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from sessions_app.models import Conversation, Decision, Event, Session, UsageRecord
-from sessions_app.store import retention, tallies
+from sessions_app.models import Conversation, Decision, DeletedUser, Event, Session, UsageRecord
+from sessions_app.store import removal, retention, tallies
 from tests.support import bulk
 
 from .logs import EVENTFUL, ended, live
@@ -65,51 +65,68 @@ def test_only_what_is_old_and_at_rest_goes(settings):
 
 
 @pytest.mark.parametrize(("events_days", "conversations_days"), [(3, None), (None, 3), (10, 20), (20, 10)])
-def test_batches_are_small_and_leave_every_log_whole(settings, monkeypatch, events_days, conversations_days):
+def test_batches_are_small_and_leave_every_readable_log_whole(
+    settings, monkeypatch, events_days, conversations_days
+):
     settings.UNBROKEN = {"KEEP_EVENTS_DAYS": events_days, "KEEP_CONVERSATIONS_DAYS": conversations_days}
-    monkeypatch.setattr(retention, "EVENTS_AT_ONCE", 80)
-    monkeypatch.setattr(retention, "ROWS_AT_ONCE", 12)
+    monkeypatch.setattr(removal, "EVENTS_AT_ONCE", 80)
+    monkeypatch.setattr(removal, "ROWS_AT_ONCE", 12)
     monkeypatch.setattr(retention, "SCANNED_AT_ONCE", 7)
     bulk.fill(120)
-    due, total, events = retention.due(), retention.Removed(), Event.objects.count()
+    due, total, events = retention.due(), removal.Removed(), Event.objects.count()
     for batch in retention.prune():
         total = total.plus(batch)
         assert batch.events <= 80
-        logs = Session.objects.annotate(length=Count("events")).values_list(
-            "length", "last_event_id", "pruned"
-        )
-        assert all(length == (0 if pruned else last) for length, last, pruned in logs)
+        readable = Session.objects.filter(pruned=False, conversation__hidden=False)
+        assert all(length == last for length, last in readable.values_list(Count("events"), "last_event_id"))
+    assert not Event.objects.filter(session__pruned=True).exists()
     assert total == due
     assert Event.objects.count() == events - total.events < events
 
 
 def test_a_running_session_does_not_hold_up_the_purge(monkeypatch):
-    monkeypatch.setattr(retention, "ROWS_AT_ONCE", 1)
+    monkeypatch.setattr(removal, "ROWS_AT_ONCE", 1)
     running, _ = live(), ended(EVENTFUL)
     Conversation.objects.update(hidden=True)
     prune()
     assert list(Session.objects.all()) == [running]
 
 
-def test_deleting_a_user_takes_few_queries_and_only_their_rows():
+def test_deleting_a_user_hides_all_at_once_and_leaves_the_rest_to_the_purge():
     bulk.fill(300, users=2)
     doomed, other = User.objects.order_by("username")
-    ended(EVENTFUL, doomed), live(owner=doomed), ended(EVENTFUL)
-    kept = Event.objects.exclude(session__owner=doomed).count()
+    shared = ended(EVENTFUL, other).conversation
+    sent, running = ended(EVENTFUL, doomed, conversation=shared), live(owner=doomed)
+    theirs = list(Conversation.objects.filter(owner=doomed).values_list("id", flat=True))
+    UsageRecord.objects.filter(owner=doomed).update(scope="acme")
+    used, events = UsageRecord.objects.filter(scope="acme").count(), Event.objects.count()
+    kept = Event.objects.exclude(session__conversation__in=theirs).count()
     with CaptureQueriesContext(connection) as queries:
         doomed.delete()
     connection.check_constraints()
-    assert len(queries) < 50
-    assert Event.objects.count() == kept
+    assert (len(queries) < 40, Event.objects.count()) == (True, events)
+    hidden = Conversation.objects.filter(id__in=theirs).values_list("hidden", "owner", "guest")
+    assert set(hidden) == {(True, None, False)}
+    assert Session.objects.get(id=running.id).phase == "cancelling"
+
+    prune()
+    assert DeletedUser.objects.exists(), "the running answer will still add a usage record"
+    Session.objects.filter(id=running.id).update(ended_at=timezone.now(), free=False)
+    prune()
+    assert (Event.objects.count(), DeletedUser.objects.count()) == (kept, 0)
     for model in (Conversation, Session, UsageRecord):
-        assert set(model.objects.values_list("owner", flat=True)) == {other.pk, None}
-    assert sum(value for (_, name, _), value in tallies.totals().items() if name == "ended") == 301
+        assert set(model.objects.values_list("owner", flat=True)) <= {other.pk, None}
+    assert Session.objects.values_list("owner", "guest").get(id=sent.id) == (None, False)
+    assert UsageRecord.objects.filter(scope="acme", owner=None, guest=False).count() == used
+    while tallies.add():
+        pass
+    assert sum(value for (_, name, _), value in tallies.totals().items() if name == "ended") == 302
 
 
 def test_a_deletion_that_is_rolled_back_loses_nothing():
     ended(EVENTFUL, User.objects.create(username="ann"))
     with transaction.atomic():
         User.objects.all().delete()
-        assert counts() == [0, 0, 0, 0]
+        assert Conversation.objects.get().hidden
         transaction.set_rollback(True)
     assert counts() == [1, 1, 10, 1]

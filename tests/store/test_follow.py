@@ -22,7 +22,9 @@ async def read(tails, session_id, cursor=0, pause=float):
 
 @pytest.mark.parametrize("seed", range(4))
 async def test_every_reader_gets_exactly_what_follows_its_cursor(rig, monkeypatch, seed):
-    monkeypatch.setattr(follow, "PAGE_EVENTS", 8)
+    monkeypatch.setattr(follow.log, "PAGE_EVENTS", 8)
+    monkeypatch.setattr(follow.log, "PAGE_BYTES", [100, 10_000][seed % 2])
+    monkeypatch.setattr(follow, "TAIL_BYTES", [30, 10_000][seed // 2])
     monkeypatch.setattr(follow, "TAIL_EVENTS", 3)
     monkeypatch.setattr(follow, "POLL_SECONDS", 0.01)
     chance, log, elsewhere, readers = random.Random(seed), await rig.open_log(), Tails(), []

@@ -6,7 +6,7 @@ from django.db import DatabaseError
 
 from ...conf import config
 from ...store import db, retention
-from ...store.retention import Removed
+from ...store.removal import Removed
 
 REPORT_SECONDS = 2
 

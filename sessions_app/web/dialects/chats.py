@@ -99,13 +99,13 @@ class Chat:
     def answer(self, session_id: UUID) -> tuple[Session, Answer]:
         return chats.answer(self._caller, session_id)
 
-    def branch(self) -> list[tuple[Session, Answer]]:
+    def branch(self) -> list[UUID]:
         """The newest session and those that it follows, oldest first."""
         ids, link = [], self.newest
         while link:
             ids.append(link.id)
             link = self._links.get(link.parent_id) if link.parent_id else None
-        return chats.answers(ids)
+        return ids[::-1]
 
     def ask(self, prompt: str, choice: Choice, attempt: str) -> tuple[Session, Answer | None]:
         """Answer the last posted message. With an `Answer`, this request repeats the one that began it.

@@ -15,6 +15,7 @@ from ...protocol.phases import LIVE_PHASES, Phase
 Json = dict[str, Any]
 Prose = TextPart | ReasoningPart
 
+HISTORY = b"\0"  # in a frame: where the earlier turns go, as it is sent. JSON never holds this byte.
 LOST = Failure("The answer was deleted before its end.", "deleted")
 
 

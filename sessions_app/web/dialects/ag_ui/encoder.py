@@ -7,7 +7,7 @@ from ....models import Session
 from ....protocol.fold import Answer, TextPart, ToolPart
 from ....protocol.phases import Phase
 from ..chats import Message
-from ..encoder import Encoder, Json, Prose, arguments_of, frame
+from ..encoder import HISTORY, Encoder, Json, Prose, arguments_of, frame
 
 DECISION_SCHEMA = {
     "type": "object",
@@ -29,13 +29,22 @@ class Run(NamedTuple):
 
 
 class RunEncoder(Encoder):
-    """`held` is the thread's messages. With an `answer`, the run begins with a snapshot of the thread."""
+    """`held` is the thread's messages. With an `answer`, the run begins with a snapshot of the thread.
+
+    With `after_history`, `held` is only the last turn, and each snapshot leaves a place for those before it.
+    """
 
     def __init__(
-        self, run: Run, held: Sequence[Json], session: Session, answer: Answer | None = None
+        self,
+        run: Run,
+        held: Sequence[Json],
+        session: Session,
+        answer: Answer | None = None,
+        after_history: bool = False,
     ) -> None:
         super().__init__(session, answer)
         self._run = run
+        self._after_history = after_history
         self._joins = answer is not None
         self._prefix = f"{session.id}-"
         self._earlier = [each for each in held if Message(each["id"], each["role"]).session_id != session.id]
@@ -66,7 +75,8 @@ class RunEncoder(Encoder):
         self._stale_reasoning = self._fold.answer.recoveries > 0 and not _has_reasoning(messages)
         if self._stale_reasoning and self._client_has_reasoning:
             messages.append({"id": f"{self._prefix}withdrawn", "role": "reasoning", "content": ""})
-        self._send("MESSAGES_SNAPSHOT", messages=messages)
+        snapshot = frame("MESSAGES_SNAPSHOT", messages=messages)
+        self._frames.append(snapshot.replace(b"[", b"[" + HISTORY, 1) if self._after_history else snapshot)
 
     def _on_open(self, part: Prose) -> None:
         role = "assistant" if isinstance(part, TextPart) else "reasoning"

@@ -1,5 +1,6 @@
 """Run, connect to a thread after a reload, and stop."""
 
+from collections.abc import Iterator
 from typing import Any, Literal
 from uuid import UUID, uuid4
 
@@ -8,6 +9,9 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.urls import path
 
 from ....errors import BadRequest, NotFound
+from ....models import Session
+from ....protocol.answer import Answer
+from ....store import chats
 from ....store.access import Caller
 from ...endpoint import endpoint
 from ...routes import SLOW, on
@@ -100,11 +104,19 @@ def connect(request: HttpRequest, caller: Caller, chat_id: str) -> HttpResponseB
         return HttpResponse(
             this_run.without_answer(), "text/event-stream", headers={"Cache-Control": "no-store"}
         )
-    thread: list[Json] = []
-    for session, answer in branch:
-        thread.append({"id": prompt_id(session), "role": "user", "content": session.prompt})
-        thread += RunEncoder(this_run, [], session, answer).whole_messages()
-    return stream_of(request, caller, RunEncoder(this_run, thread, *branch[-1]))
+    session, answer = chat.answer(branch.pop())
+    encoder = RunEncoder(this_run, _turn(this_run, session, answer), session, answer, after_history=True)
+
+    def history() -> Iterator[bytes]:
+        for earlier in chats.answers(branch):
+            yield b"".join(msgspec.json.encode(message) + b"," for message in _turn(this_run, *earlier))
+
+    return stream_of(request, caller, encoder, history)
+
+
+def _turn(this_run: Run, session: Session, answer: Answer) -> list[Json]:
+    prompt = {"id": prompt_id(session), "role": "user", "content": session.prompt}
+    return [prompt, *RunEncoder(this_run, [], session, answer).whole_messages()]
 
 
 urlpatterns = [

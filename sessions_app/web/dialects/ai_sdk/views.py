@@ -1,5 +1,6 @@
 """Send, resume, stop, and the messages to show after a reload."""
 
+from itertools import chain, starmap
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -7,12 +8,17 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.urls import path
 
 from ....errors import Refusal
+from ....models import Session
+from ....protocol.answer import Answer
 from ....protocol.phases import LIVE_PHASES
 from ....protocol.text import clean
+from ....store import chats
 from ....store.access import Caller
 from ...bodies import json_body
 from ...endpoint import endpoint, json_reply
+from ...pieces import json_array, large_json
 from ...routes import SLOW, on
+from ...sessions import may_read
 from ...waiting import count_stream
 from ..chats import Chat, Choice, Message, prompt_id, stop
 from ..encoder import Json
@@ -75,16 +81,16 @@ def resume(request: HttpRequest, caller: Caller, chat_id: str) -> HttpResponseBa
 
 
 @on(SLOW)
-def messages(request: HttpRequest, caller: Caller, chat_id: str) -> HttpResponse:
-    listed: list[Json] = []
-    for session, answer in Chat(request, caller, chat_id).branch():
-        prompt = {
-            "id": prompt_id(session),
-            "role": "user",
-            "parts": [{"type": "text", "text": session.prompt}],
-        }
-        listed += [prompt, whole_message(session, answer)]
-    return json_reply(listed)
+def messages(request: HttpRequest, caller: Caller, chat_id: str) -> HttpResponseBase:
+    if not (branch := Chat(request, caller, chat_id).branch()):
+        return json_reply([])
+    listed = chain.from_iterable(starmap(_turn, chats.answers(branch)))
+    return large_json(request, caller, json_array(listed), may_read(branch[-1]))
+
+
+def _turn(session: Session, answer: Answer) -> list[Json]:
+    prompt = {"id": prompt_id(session), "role": "user", "parts": [{"type": "text", "text": session.prompt}]}
+    return [prompt, whole_message(session, answer)]
 
 
 def _reply(request: HttpRequest, caller: Caller, encoder: MessageEncoder) -> HttpResponseBase:
