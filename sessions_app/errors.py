@@ -1,4 +1,4 @@
-"""Why a request was not carried out, in a form that every interface can show."""
+"""Why a request or a run was not carried out, in a form that every interface can show."""
 
 
 class Refusal(Exception):
@@ -52,3 +52,27 @@ class Locked(Unavailable):
 class Overloaded(Unavailable):
     def __init__(self) -> None:
         super().__init__("The server is at its capacity. Try again shortly.", "overloaded")
+
+
+class RunFailure(Exception):
+    """Unless the run's code catches it, it ends the answer in an `error` with this message and code."""
+
+    def __init__(self, message: str, code: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Interrupted(RunFailure):
+    """A step or a call was cut short, and may or may not have taken effect."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "interrupted")
+
+
+class CallFailed(RunFailure):
+    """A tool that the run's code called was `denied`, or ended in an `error`."""
+
+    def __init__(self, tool: str, status: str, output: str) -> None:
+        super().__init__(f"{tool}: {output}", "denied" if status == "denied" else "tool_failed")
+        self.status = status
+        self.output = output

@@ -1,6 +1,5 @@
 """For a host project's own tests: a fake model, and a worker that needs no server."""
 
-import asyncio
 import contextlib
 import json
 from collections.abc import AsyncGenerator, Iterator, Sequence
@@ -9,23 +8,16 @@ from typing import Any
 from unittest import mock
 
 import msgspec
-from asgiref.current_thread_executor import CurrentThreadExecutor
-from asgiref.sync import AsyncToSync, async_to_sync, sync_to_async
-from django.db import connections
-from django.db.models import Q
+from asgiref.sync import sync_to_async
 
 from .api import SessionHandle
 from .conf import Config, Model
-from .models import LIVE, Session
 from .protocol.events import Record, TextDelta
 from .providers.base import Finish, ModelRequest, Output, ProviderError, ToolCall
-from .runtime import receivers
-from .runtime.worker import Worker
-from .store import db, log
+from .runtime import inline
+from .store import log
 
 __all__ = ["Call", "Fail", "FakeModel", "arun_sessions", "fake_model", "run_sessions"]
-
-CHECK_SECONDS = 0.005
 
 
 @dataclass(frozen=True)
@@ -59,6 +51,19 @@ class FakeModel:
     @property
     def prompts(self) -> list[str]:
         return [request.turns[-1].prompt for request in self.requests]
+
+    @property
+    def instructions(self) -> list[str]:
+        return [request.instructions for request in self.requests]
+
+    @property
+    def tools(self) -> list[list[str]]:
+        return [[tool.name for tool in request.tools] for request in self.requests]
+
+    @property
+    def models(self) -> list[Model]:
+        """The entry of each request, as `get_model` returned it."""
+        return [request.model for request in self.requests]
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Output]:
         self.requests.append(request)
@@ -102,12 +107,8 @@ def fake_model(*replies: Piece | list[Piece]) -> Iterator[FakeModel]:
 
 
 def run_sessions(timeout: float = 30) -> None:
-    """Be a worker until each stored session has ended or waits for an approval."""
-    with contextlib.ExitStack() as patches:
-        # A worker renews its connections, which would end the transaction around the test.
-        for database in connections.all():
-            patches.enter_context(mock.patch.object(database, "close"))
-        async_to_sync(_work, force_new_loop=True)(timeout)
+    """Be a worker until each stored session has ended or waits for a person."""
+    inline.run_sessions(timeout)
 
 
 arun_sessions = sync_to_async(run_sessions)
@@ -116,33 +117,3 @@ arun_sessions = sync_to_async(run_sessions)
 def _run_and_read(session: SessionHandle, after: int) -> list[Record]:
     run_sessions()
     return [entry.record for entry in log.entries(session.id, after)]
-
-
-async def _work(timeout: float) -> None:
-    loop = asyncio.get_running_loop()
-    with db.all_on(AsyncToSync.executors.current), _on_the_tests_thread(loop):
-        worker = Worker(loop)
-        try:
-            async with asyncio.timeout(timeout):
-                while await db.read(_work_is_left) or len(worker.producers) or receivers.unfinished:
-                    worker.hints.tell("pending")
-                    await asyncio.sleep(CHECK_SECONDS)
-        except TimeoutError:
-            raise TimeoutError(f"The sessions did not end within {timeout:g} s.") from None
-        finally:
-            await worker.shut_down(0)
-
-
-def _on_the_tests_thread(loop: asyncio.AbstractEventLoop) -> contextlib.AbstractContextManager[Any]:
-    """Only that thread's connection sees what the test has not committed."""
-    tests_thread, run_in_executor = AsyncToSync.executors.current, loop.run_in_executor
-
-    def redirect(executor: Any, *job: Any) -> Any:
-        already_there = isinstance(executor, CurrentThreadExecutor)
-        return run_in_executor(executor if already_there else tests_thread, *job)
-
-    return mock.patch.object(loop, "run_in_executor", redirect)
-
-
-def _work_is_left() -> bool:
-    return Session.objects.filter(LIVE, Q(free=True) | Q(worker__isnull=False)).exists()

@@ -2,13 +2,19 @@
 
 from django.core import checks
 
-from . import project, setting
+from . import assistants, project, setting
 
 TAG = "unbroken"
 SLOW_TAG = "unbroken.slow"
 
 
 def register() -> None:
-    for check in (setting.check, project.check_database, project.check_channel_layer, project.check_serving):
+    for check in (
+        setting.check,
+        assistants.check,
+        project.check_database,
+        project.check_channel_layer,
+        project.check_serving,
+    ):
         checks.register(check, TAG)
     checks.register(setting.check_slow_imports, TAG, SLOW_TAG, deploy=True)

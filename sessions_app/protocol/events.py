@@ -170,7 +170,6 @@ class Note(msgspec.Struct, frozen=True, omit_defaults=True):
     worker: str = ""
     claimed_at: int = 0
     ends_step: bool = False  # on a model step's first call, or on the `done` that follows the step
-    step_usage: Usage | None = None
     step_extra: Any = None  # what the provider wants back with the step, such as signatures
     provider_call_id: str = ""
     call_extra: Any = None

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from .events import Note
-from .fold import Answer, ReasoningPart, TextPart, ToolPart
+from .fold import Answer, InputPart, ReasoningPart, TextPart, ToolPart
 
 
 class Call(msgspec.Struct, omit_defaults=True):
@@ -54,10 +54,21 @@ def turn_of(prompt: str, answer: Answer, notes: Mapping[int, Note], model: str =
             step.text += part.text
         elif isinstance(part, ReasoningPart):
             step.reasoning += part.text
+        else:
+            step.calls.append(_question_as_call(part))
     last_note = notes.get(int(answer.last_event_id), Note())
     if steps and not steps[-1].calls:
         steps[-1].extra = last_note.step_extra
     return Turn(prompt, steps, model, answer.error.code if answer.error else "")
+
+
+def _question_as_call(part: InputPart) -> Call:
+    """Within a turn, a model knows no other way for it to hear from the user."""
+    answered = part.status == "answered"
+    output = msgspec.json.encode(part.value).decode() if answered else "The user did not answer."
+    return Call(
+        part.request_id, "ask_user", {"question": part.question}, "ok" if answered else "denied", output
+    )
 
 
 def _call_of(part: ToolPart, note: Note) -> Call:

@@ -1,1 +1,1 @@
-"""What runs on a worker's event loop: producers, readers and the upkeep around them."""
+"""What runs on a worker's event loop: runs, readers and the upkeep around them."""

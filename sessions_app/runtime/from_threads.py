@@ -55,22 +55,22 @@ def start(worker: Worker | None, new: NewSession) -> Session:
     # In a middleware's transaction, the worker would write to a session that it cannot see yet.
     session, claim = create(new) if not worker or _in_transaction() else _create_for(worker, new)
     if not claim:
-        hint("pending", session.id)
+        hint("work", session.id)
     hint("owner", session.owner_id)
     return session
 
 
 def _create_for(worker: Worker, new: NewSession) -> tuple[Session, Claim | None]:
-    producers, claim = worker.producers, None
+    attempts, claim = worker.attempts, None
     with _admitting:
-        if producers.room <= 0:
+        if attempts.room <= 0:
             raise Overloaded
-        producers.starting.add(new.ask.id)
+        attempts.starting.add(new.ask.id)
 
     def begin() -> None:
-        producers.starting.discard(new.ask.id)
+        attempts.starting.discard(new.ask.id)
         if claim:
-            producers.start(claim)
+            attempts.start(claim)
 
     try:
         session, claim = create(new, Holder(worker.lease.id, worker.lease.name))

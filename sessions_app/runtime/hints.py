@@ -19,7 +19,7 @@ SEND_SECONDS = 2
 # What changed, and so what the ids are: sessions with new events, sessions with a cancel or a
 # decision or in need of a worker, owners with a changed conversation, deleted conversations,
 # and users who have signed out of some browser.
-Topic = Literal["log", "pending", "owner", "deleted", "signed_out"]
+Topic = Literal["log", "work", "owner", "deleted", "signed_out"]
 
 # While Redis is down, the layer's own task logs a traceback a second. The task that it starts for
 # us inherits this mark, so a host project's use of the layer still logs.

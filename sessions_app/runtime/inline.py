@@ -12,7 +12,7 @@ from asgiref.sync import AsyncToSync, async_to_sync
 from django.db import connections
 from django.db.models import Q
 
-from ..models import LIVE, Session
+from ..models import Session
 from ..store import db
 from . import receivers, worker
 from .worker import Worker
@@ -88,12 +88,12 @@ def _lend(database: Any, lending: contextlib.ExitStack) -> None:
 async def _until_idle(running: Worker, seconds: float) -> None:
     try:
         async with asyncio.timeout(seconds):
-            while await db.read(_work_is_left) or len(running.producers) or receivers.unfinished:
-                running.hints.tell("pending")
+            while await db.read(_work_is_left) or len(running.attempts) or receivers.unfinished:
+                running.hints.tell("work")
                 await asyncio.sleep(CHECK_SECONDS)
     except TimeoutError:
         raise TimeoutError(f"The sessions did not end within {seconds:g} s.") from None
 
 
 def _work_is_left() -> bool:
-    return Session.objects.filter(LIVE, Q(free=True) | Q(worker__isnull=False)).exists()
+    return Session.objects.filter(Q(free=True) | Q(worker__isnull=False)).exists()

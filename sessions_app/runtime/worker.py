@@ -10,11 +10,11 @@ from time import monotonic
 from ..errors import Unavailable
 from ..store import db, leases
 from . import receivers
+from .attempts import Attempts
 from .follow import Tails
 from .hints import Hints
 from .housekeeping import Housekeeping
 from .lease import Lease
-from .producers import Producers
 from .streams import Streams
 from .tasks import forever, spawn
 
@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 # The steps of a handover. The first is longer than a synchronous tool's grace.
 FLUSH_SECONDS, RETIRE_SECONDS, CLOSE_SECONDS = 3, 3, 2
 CHECK_SECONDS = 0.03
+CHECKPOINT_SECONDS = 1.5
 
 _workers: dict[asyncio.AbstractEventLoop, "Worker"] = {}
 
@@ -55,20 +56,20 @@ class Worker:
         self.hints = Hints()
         self.tails = Tails()
         self.lease = Lease(
-            on_lost=lambda: self.producers.abandon_all(), on_freed=lambda: self.hints.tell("pending")
+            on_lost=lambda: self.attempts.abandon_all(), on_freed=lambda: self.hints.tell("work")
         )
-        self.producers: Producers = Producers(self.lease, self.tails, self.hints)
+        self.attempts: Attempts = Attempts(self.lease, self.tails, self.hints)
         self.streams = Streams(self.lease)
         self.hints.listen("log", self.tails.hint)
-        self.hints.listen("pending", lambda _: self.producers.look_now.set())
+        self.hints.listen("work", lambda _: self.attempts.look_now.set())
         self._hurry = False
         self._shutting_down: asyncio.Task[None] | None = None
         upkeep = [
             self.lease.reap,
-            self.producers.writer.run,
-            self.producers.look_for_work,
-            self.producers.drop_orphans,
-            self.producers.checkpoint,
+            self.attempts.writer.run,
+            self.attempts.look_for_work,
+            self.attempts.drop_orphans,
+            self._checkpoint,
             self.streams.forget_closed,
             Housekeeping(self.hints).tidy,
         ]
@@ -78,6 +79,11 @@ class Worker:
     def call_soon(self, callback: Callable[[], None]) -> None:
         """From any thread. The callback gets an empty context, so nothing of a request outlives it."""
         self.loop.call_soon_threadsafe(callback, context=contextvars.Context())
+
+    async def _checkpoint(self) -> None:
+        await asyncio.sleep(CHECKPOINT_SECONDS)
+        if len(self.attempts):
+            await db.checkpoint()
 
     def hurry(self) -> None:
         """Cut a drain short."""
@@ -91,16 +97,16 @@ class Worker:
 
     async def _shut_down(self, drain_seconds: float) -> None:
         deadline = monotonic() + drain_seconds
-        if len(self.producers) and drain_seconds and not self._hurry:
-            logger.info("Waiting up to %g s for %d answers to end.", drain_seconds, len(self.producers))
-        while (len(self.producers) or receivers.unfinished) and monotonic() < deadline and not self._hurry:
+        if len(self.attempts) and drain_seconds and not self._hurry:
+            logger.info("Waiting up to %g s for %d answers to end.", drain_seconds, len(self.attempts))
+        while (len(self.attempts) or receivers.unfinished) and monotonic() < deadline and not self._hurry:
             await asyncio.sleep(CHECK_SECONDS)
-        # A producer that will not stop is fenced off, and its session handed over like the others.
-        await _within(FLUSH_SECONDS, self.producers.hand_over_all())
+        # An attempt that will not stop is fenced off, and its session handed over like the others.
+        await _within(FLUSH_SECONDS, self.attempts.hand_over_all())
         self._heartbeat.cancel()
         if not await _within(RETIRE_SECONDS, self._retire()):
             logger.warning("Could not hand over in time; the lease will run out instead.")
-        self.producers.abandon_all()
+        self.attempts.abandon_all()
         self.lease.close()
         await _within(CLOSE_SECONDS, self._close())
         for task in self._tasks:
@@ -110,7 +116,7 @@ class Worker:
         while True:
             try:
                 await db.write_log(leases.retire, self.lease.id)
-                return self.hints.tell_others("pending", [self.lease.id])
+                return self.hints.tell_others("work", [self.lease.id])
             except Unavailable:
                 await asyncio.sleep(db.RETRY_SECONDS)
 
@@ -118,8 +124,7 @@ class Worker:
         await asyncio.sleep(CHECK_SECONDS)  # for the last hint and the last frames to leave
         if receivers.unfinished:
             await asyncio.wait(receivers.unfinished)
-        await self.producers.services.providers.close()
-        await self.producers.services.toolboxes.close()
+        await self.attempts.services.close()
 
 
 async def _within(seconds: float, work: Awaitable[None]) -> bool:

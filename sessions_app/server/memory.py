@@ -23,5 +23,5 @@ def tune() -> None:
 async def _collect_when_idle() -> None:
     while True:
         await asyncio.sleep(QUIET_SECONDS)
-        if any(gc.get_count()[1:]) and not len(worker.current().producers):
+        if any(gc.get_count()[1:]) and not len(worker.current().attempts):
             gc.collect()

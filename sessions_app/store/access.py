@@ -13,7 +13,7 @@ from django.db.models import Q, QuerySet
 from .. import assistants
 from ..assistants import Action
 from ..conf import config
-from ..errors import Forbidden, NotFound
+from ..errors import BadRequest, Forbidden, NotFound
 from ..models import NAME_LENGTH, Conversation, Session
 from ..protocol.text import clean
 from . import sql
@@ -72,6 +72,13 @@ def parse_id(text: object, what: str = "session") -> UUID:
 
 def optional_id(text: object, what: str) -> UUID | None:
     return None if text is None else parse_id(text, what)
+
+
+def checked_scope(scope: object) -> str:
+    text = "" if scope is None else str(scope)
+    if len(text) > NAME_LENGTH or text != clean(text):  # cut short or cleaned, two tenants could become one
+        raise BadRequest(f"A scope must be text of at most {NAME_LENGTH} characters.", "bad_scope")
+    return text
 
 
 def may(caller: Caller, action: Action, conversation: Conversation) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 from uuid import UUID
 
-from django.db.models import F
+from django.db.models import F, QuerySet
 
 from ..conf import config
 from ..models import Session
@@ -114,6 +114,21 @@ def resume(claimed: Session, worker_id: UUID) -> Claim:
     if not (session := held.select_related("conversation").first()):
         raise LeaseLost
     return Claim(session, progress, interrupted=claimed.phase == Phase.STREAMING and claimed.epoch > 0)
+
+
+def require_held(session: Session) -> None:
+    if not _still_held(session).exists():
+        raise LeaseLost
+
+
+def release(session: Session) -> None:
+    """Let go of an ended session, once its assistant's `finished` has run."""
+    if not _still_held(session).update(worker=None):
+        raise LeaseLost
+
+
+def _still_held(session: Session) -> QuerySet[Session]:
+    return Session.objects.filter(id=session.id, worker=session.worker_id, epoch=session.epoch)
 
 
 def held(worker_id: UUID) -> list[UUID]:

@@ -12,8 +12,9 @@ from django.db.models import Q
 
 from ..errors import BadRequest, Forbidden, NotFound, Refusal, TooLarge
 from ..models import LIVE, Conversation, Decision, Event, Session
-from ..protocol.events import InputRequest, ToolApproval, decode_event
+from ..protocol.events import Cancelled, InputRequest, ToolApproval, decode_event
 from ..protocol.phases import Phase, Trigger, advance
+from ..protocol.schemas import misfit
 from ..protocol.text import clean, clean_json
 from . import access, db
 from .access import Caller
@@ -47,6 +48,12 @@ def cancel(session_id: UUID, by: str = "") -> Phase:
             phase=stopping, free=not held, stopped_by=by, taken_back=phase is Phase.QUEUED
         )
     return stopping
+
+
+def cancellation(session_id: UUID) -> Cancelled:
+    """The ending that `cancel` has asked for."""
+    row = Session.objects.filter(id=session_id).values_list("stopped_by", "taken_back").first()
+    return Cancelled(None, *row or ())
 
 
 def verdict(caller: Caller, session_id: UUID, call_id: str, approved: bool, reason: str = "") -> Decision:
@@ -85,22 +92,11 @@ def reply(caller: Caller, session_id: UUID, request_id: str, value: Any) -> Deci
         raise BadRequest(f"The value must be JSON: {error}", "bad_value") from None
     if len(text) > VALUE_BYTES:
         raise TooLarge(VALUE_BYTES)
-    _check_fit(msgspec.json.decode(text), question.schema)
+    if mistake := misfit(msgspec.json.decode(text), question.schema):
+        raise BadRequest(f"The answer does not fit the question. {mistake}", "bad_value")
     return Decision(
         session_id=session_id, call_id=request_id, approved=True, value=text.decode(), decided_by=caller.name
     )
-
-
-def _check_fit(value: Any, schema: dict[str, Any]) -> None:
-    import jsonschema  # slow to import, and many sites ask no questions
-    from referencing import Registry
-
-    kind = jsonschema.Draft202012Validator
-    # With an empty registry, a `$ref` is never fetched.
-    validator = kind(schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER)
-    if fault := jsonschema.exceptions.best_match(validator.iter_errors(value)):
-        where = ".".join(map(str, fault.absolute_path)) or "The value"
-        raise BadRequest(f"{where} does not fit the question: {fault.message[-300:]}", "bad_value")
 
 
 def record(decision: Decision) -> None:

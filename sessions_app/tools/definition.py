@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar, overload
 from uuid import UUID
@@ -10,6 +10,8 @@ from uuid import UUID
 from django.core.exceptions import ImproperlyConfigured
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+# Whether a call must be approved, or a function that says so from the context and the arguments.
+Approval = bool | Callable[..., Any]
 
 MARK = "unbroken_tool"
 NAME_LENGTH = 64
@@ -31,6 +33,15 @@ class ToolContext:
     session_id: UUID
     conversation_id: UUID
     call_id: str
+    # As the run has them.
+    prompt: str = ""
+    files: Sequence[Any] = ()
+    history: Sequence[Any] = ()
+    context: Any = None
+    subject: Any = None
+    scope: str = ""
+    # From a question and a JSON schema to the user's answer. The call's time runs on meanwhile.
+    ask: Callable[[str, dict[str, Any]], Awaitable[Any]] | None = None
 
 
 @dataclass(frozen=True)
@@ -42,10 +53,18 @@ class Tool:
     # From the model's arguments to the function's; raises `ToolError`.
     check: Callable[[dict[str, Any]], dict[str, Any]]
     context_parameter: str | None = None
-    approval: bool = False
+    approval: Approval = False
+    approver: str = ""  # the permission that it takes to decide
     idempotent: bool = False
     guests: bool = False
     timeout: float | None = None
+
+
+def tool_of(function: object) -> Tool:
+    if isinstance(found := getattr(function, MARK, function), Tool):
+        return found
+    name = getattr(function, "__name__", repr(function))
+    raise ImproperlyConfigured(f"{name} is not a tool: give the function itself, marked with @tool.")
 
 
 def portable_name(name: str) -> str:
@@ -59,7 +78,8 @@ def tool(function: Function, /) -> Function: ...
 def tool(
     *,
     name: str = "",
-    approval: bool = False,
+    approval: Approval = False,
+    approver: str = "",
     idempotent: bool = False,
     guests: bool = False,
     timeout: float | None = None,
@@ -82,6 +102,13 @@ def tool(function: Any = None, /, *, name: str = "", **options: Any) -> Any:
             raise ImproperlyConfigured(f"The tool {called} must return its result, not yield it.")
         if options.get("timeout") is not None and not options["timeout"] > 0:
             raise ImproperlyConfigured(f"The timeout of the tool {called} must be above 0 seconds.")
+        if not isinstance(approver := options.get("approver", ""), str) or (approver and "." not in approver):
+            raise ImproperlyConfigured(
+                f"The approver of the tool {called} must be a permission: 'app_label.codename'."
+            )
+        options.setdefault("approval", bool(approver))
+        if not callable(options["approval"]):
+            options["approval"] = bool(options["approval"])
         signature = Signature(function)
         description = inspect.getdoc(function) or ""
         made = Tool(

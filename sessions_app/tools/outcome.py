@@ -6,7 +6,7 @@ import inspect
 import json
 import logging
 import traceback
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 from typing import Any
 from uuid import UUID
@@ -37,10 +37,6 @@ class Outcome:
     status: ToolStatus
     output: str  # for the model and the user
     value: Any = None  # for the run's code: the result as JSON, or `output` if that was cut
-
-    def __iter__(self) -> Iterator[Any]:
-        """The fields of its `tool_result` event."""
-        return iter((self.status, self.output))
 
 
 def succeeded(result: Any) -> Outcome:
@@ -88,10 +84,14 @@ def failed(name: str, error: BaseException, session_id: UUID) -> Outcome:
     if type(error) in TOLD_BUILT_INS or isinstance(error, TOLD_DJANGO_ERRORS):
         logger.info("session=%s The tool %s raised %s.", session_id, name, kind)
         return Outcome("error", bounded(f"{kind}: {text_of(error)}"))
-    # Its message may quote a prompt or a key, which a production log must not hold.
-    lines = traceback.format_exception(error) if settings.DEBUG else traceback.format_tb(error.__traceback__)
-    logger.error("session=%s The tool %s failed with %s\n%s", session_id, name, kind, "".join(lines))
+    logger.error("session=%s The tool %s failed with %s", session_id, name, described(error))
     return Outcome("error", f"The tool failed with {kind}. The details are in the server's log.")
+
+
+def described(error: BaseException) -> str:
+    """For the server's log. Its message may quote a prompt or a key, so only `DEBUG` includes it."""
+    lines = traceback.format_exception(error) if settings.DEBUG else traceback.format_tb(error.__traceback__)
+    return f"{type(error).__name__}\n{''.join(lines)}"
 
 
 def clipped(text: str, most_bytes: int) -> str:

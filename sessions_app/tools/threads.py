@@ -1,81 +1,177 @@
-"""The tools' own threads. They are daemons, unlike the standard pool's, so a stuck tool delays no exit."""
+"""Threads for the host's own code. One user, and one answer, can take only a share of them.
 
+Each thread is new, so nothing that one tenant's code left in a thread-local reaches another's.
+"""
+
+import contextlib
+import logging
 import threading
-from collections import deque
-from collections.abc import Callable
+from collections import Counter, deque
+from collections.abc import Callable, Hashable
 from concurrent.futures import Executor, Future
+from contextlib import AbstractContextManager
 from functools import partial
-from queue import SimpleQueue
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db import connections
 
-from ..conf import config
+from ..store import db
+
+logger = logging.getLogger(__name__)
+
+USERS_SHARE, ANSWERS_SHARE = 1 / 2, 3 / 8
+MOST_ABANDONED = 2  # times the pool's size; half of that for one user
+LINGER_SECONDS = 1
+LOOK_SECONDS = 0.02
+
+Around = Callable[[], AbstractContextManager[Any]]
 
 
-class CallThread(Executor):
-    """One call's thread, and so its database connections: taken at its first job, and kept to its end."""
+class Whose(NamedTuple):
+    user: Hashable  # all guests count as one, and so does all background work
+    answer: Hashable
 
-    def __init__(self) -> None:
-        self._jobs: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
-        self._first: Future[Any] | None = None
+
+class Pool:
+    """Counts threads. Those who wait for one are served in order, as far as their shares allow."""
+
+    def __init__(self, name: str, size: int) -> None:
+        self.name = name
+        self.lock = threading.Condition()
+        self.waiting: dict[Hashable, deque[HostThread]] = {}  # by user
+        self._size = size
+        self._counted: set[HostThread] = set()
+        self._abandoned: Counter[Hashable] = Counter()
+
+    def enter(self, thread: "HostThread") -> None:
+        self.waiting.setdefault(thread.whose.user, deque()).append(thread)
+        self._start_next()
+
+    def leave(self, thread: "HostThread") -> None:
+        if thread in self._counted:
+            self._counted.remove(thread)
+        else:
+            self._abandoned -= Counter([thread.whose.user])
+        self._start_next()
+
+    def abandon(self, thread: "HostThread") -> bool:
+        """Stop counting a thread that is stuck, so that another takes its place. False past the bound."""
+        user, most = thread.whose.user, MOST_ABANDONED * self._size
+        if (
+            thread not in self._counted
+            or self._abandoned.total() >= most
+            or self._abandoned[user] >= most / 2
+        ):
+            return False
+        self._counted.remove(thread)
+        self._abandoned[user] += 1
+        self._start_next()
+        return True
+
+    def _start_next(self) -> None:
+        while len(self._counted) < self._size and (thread := self._next()):
+            self._counted.add(thread)
+            # A daemon, so that code that hangs delays no exit.
+            threading.Thread(target=thread.serve, name=f"unbroken-{self.name}", daemon=True).start()
+
+    def _next(self) -> "HostThread | None":
+        users = Counter(thread.whose.user for thread in self._counted)
+        answers = Counter(thread.whose.answer for thread in self._counted)
+        for user in sorted(self.waiting, key=users.__getitem__):
+            if users[user] >= max(1, self._size * USERS_SHARE):
+                break
+            queue = self.waiting[user]
+            for thread in queue:
+                if answers[thread.whose.answer] < max(1, self._size * ANSWERS_SHARE):
+                    queue.remove(thread)
+                    if not queue:
+                        del self.waiting[user]
+                    return thread
+        return None
+
+
+class HostThread(Executor):
+    """Runs jobs in order on one thread, and so on one database connection, inside `around`.
+
+    The thread is taken at the first job and kept until `shutdown`. With `lend`, it is given back
+    whenever it is idle, and another is taken for the next job.
+    """
+
+    def __init__(self, pool: Pool, whose: Whose, around: Around | None = None, lend: bool = False) -> None:
+        self.whose = whose
         self.busy = False
+        self.has_run = False
+        self._pool = pool
+        self._around = around or contextlib.nullcontext
+        self._lend = lend
+        self._stand_in = db.stand_in()
+        self._jobs: deque[tuple[Future[Any], Callable[[], Any]]] = deque()
+        self._entered = self._shut = False
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        job = partial(self._run, partial(fn, *args, **kwargs))
+        if self._stand_in:
+            return self._stand_in.submit(job)
         future: Future[Any] = Future()
-        self._jobs.put((future, partial(fn, *args, **kwargs)))
-        if not self._first:
-            self._first = future
-            _threads.run(self._serve)
+        with self._pool.lock:
+            self._jobs.append((future, job))
+            if self._entered:
+                self._pool.lock.notify_all()
+            else:
+                self._entered = True
+                self._pool.enter(self)
         return future
 
     def withdraw(self) -> None:
-        """Cancel the work if it is still waiting for its thread."""
-        if self._first:
-            self._first.cancel()
+        """Cancel the jobs that have not begun."""
+        with self._pool.lock:
+            waiting = [future for future, _ in self._jobs]
+        for future in waiting:
+            future.cancel()
+
+    def abandon(self, what: str) -> None:
+        with self._pool.lock:
+            if not self.busy:
+                return
+            replaced = self._pool.abandon(self)
+        outcome = "Another takes its place" if replaced else "Too many have hung to replace it"
+        logger.warning("%s does not end, so its thread is abandoned. %s.", what, outcome)
 
     def shutdown(self, wait: bool = False, *, cancel_futures: bool = False) -> None:
-        self._jobs.put(None)
+        with self._pool.lock:
+            self._shut = True
+            if self._entered:
+                self._pool.lock.notify_all()
 
-    def _serve(self) -> None:
-        for future, job in iter(self._jobs.get, None):
-            if future.set_running_or_notify_cancel():
-                self.busy = True
-                try:
-                    settle = partial(future.set_result, job())
-                except BaseException as error:
-                    settle = partial(future.set_exception, error)
-                self.busy = False
-                settle()
-        connections.close_all()
-
-
-class _Threads:
-    """At most `TOOL_THREADS` at a time; other work waits its turn."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._waiting: deque[Callable[[], None]] = deque()
-        self._count = 0
-
-    def run(self, work: Callable[[], None]) -> None:
-        with self._lock:
-            self._waiting.append(work)
-            self._start_next()
-
-    def _start_next(self) -> None:
-        if self._waiting and self._count < config().tool_threads:
-            work = self._waiting.popleft()
-            threading.Thread(target=self._work, args=[work], name="unbroken-tool", daemon=True).start()
-            self._count += 1
-
-    def _work(self, work: Callable[[], None]) -> None:
+    def serve(self) -> None:
+        db.own_connection()
         try:
-            work()
+            while job := self._next_job():
+                future, work = job
+                if future.set_running_or_notify_cancel():
+                    try:
+                        future.set_result(work())
+                    except BaseException as error:
+                        future.set_exception(error)
         finally:
-            with self._lock:
-                self._count -= 1
-                self._start_next()
+            connections.close_all()
 
+    def _next_job(self) -> tuple[Future[Any], Callable[[], Any]] | None:
+        pool, idle = self._pool, 0.0
+        with pool.lock:
+            while not self._jobs:
+                if self._shut or (self._lend and (pool.waiting or idle >= LINGER_SECONDS)):
+                    self._entered = False
+                    pool.leave(self)
+                    return None
+                pool.lock.wait(LOOK_SECONDS if self._lend else None)
+                idle += LOOK_SECONDS
+            return self._jobs.popleft()
 
-_threads = _Threads()
+    def _run(self, job: Callable[[], Any]) -> Any:
+        self.busy = self.has_run = True
+        try:
+            with self._around():
+                return job()
+        finally:
+            self.busy = False

@@ -1,6 +1,7 @@
 """Which tools a model is offered."""
 
 import asyncio
+from collections.abc import Iterable
 from importlib import import_module
 from importlib.util import find_spec
 from inspect import getattr_static
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING
 from django.core.exceptions import ImproperlyConfigured
 
 from ..conf import DEMO, McpServer, Model, config
-from .definition import MARK, Tool
+from .definition import MARK, Tool, tool_of
 
 if TYPE_CHECKING:
     from .mcp import McpTools
@@ -26,9 +27,14 @@ def check_tools(model: Model) -> None:
 def _mcp_servers(model: Model) -> dict[str, McpServer]:
     known = config().mcp_servers
     names = [] if model.provider == DEMO else known if model.mcp_servers is None else model.mcp_servers
+    return servers_named(names, f"The model {model.name}")
+
+
+def servers_named(names: Iterable[str], whose: str) -> dict[str, McpServer]:
+    known = config().mcp_servers
     for name in names:
         if name not in known:
-            raise ImproperlyConfigured(f"The model {model.name} names {name}, which is not in MCP_SERVERS.")
+            raise ImproperlyConfigured(f"{whose} names {name}, which is not in MCP_SERVERS.")
         server = known[name]
         if bool(server.command) == bool(server.url):
             raise ImproperlyConfigured(f"The MCP server {name} needs either a COMMAND or a URL.")
@@ -43,14 +49,18 @@ def _mcp_servers(model: Model) -> dict[str, McpServer]:
 
 def _functions(model: Model) -> Toolbox:
     paths = config().tools if model.tools is None else model.tools
+    modules = [f"{__package__}.demo"] if model.provider == DEMO else paths
+    return named(tool for path in modules for tool in _tools_in(path))
+
+
+def named(functions: Iterable[object]) -> Toolbox:
     toolbox: Toolbox = {}
-    for path in [f"{__package__}.demo"] if model.provider == DEMO else paths:
-        for tool in _tools_in(path):
-            if (other := toolbox.setdefault(tool.name, tool)) is not tool:
-                raise ImproperlyConfigured(
-                    f"Two tools are named {tool.name}, in {other.function.__module__} and "
-                    f'{tool.function.__module__}. Rename one with @tool(name="...").'
-                )
+    for tool in map(tool_of, functions):
+        if (other := toolbox.setdefault(tool.name, tool)) is not tool:
+            raise ImproperlyConfigured(
+                f"Two tools are named {tool.name}, in {other.function.__module__} and "
+                f'{tool.function.__module__}. Rename one with @tool(name="...").'
+            )
     return toolbox
 
 
@@ -78,7 +88,15 @@ class Toolboxes:
     async def for_model(self, model: Model, guest: bool) -> Toolbox:
         if model.name not in self._sources:
             self._sources[model.name] = await asyncio.to_thread(_load, model)
-        toolbox, servers = self._sources[model.name]
+        return await self._offered(*self._sources[model.name], guest)
+
+    async def of(self, functions: Iterable[object], server_names: Iterable[str], guest: bool) -> Toolbox:
+        """An assistant's."""
+        if servers := servers_named(server_names, "The assistant"):
+            await asyncio.to_thread(import_module, ".mcp", __package__)
+        return await self._offered(named(functions), servers, guest)
+
+    async def _offered(self, toolbox: Toolbox, servers: dict[str, McpServer], guest: bool) -> Toolbox:
         if offered := [
             self._mcp(name, server) for name, server in servers.items() if server.guests or not guest
         ]:

@@ -17,7 +17,7 @@ from ..errors import BadRequest, Refusal
 from ..models import NAME_LENGTH, Session
 from ..protocol.text import clean
 from ..store import tokens
-from ..store.access import Caller
+from ..store.access import Caller, checked_scope
 from ..store.guests import Marks
 from ..store.intake import refusing
 from .routes import SAFE_METHODS
@@ -74,10 +74,7 @@ def _caller(request: Any, user: Any) -> Caller:
         raise Refusal(401, "unauthenticated", message)
     with refusing():
         scope = import_string(config().scope)(request) if config().scope else None
-    scope = "" if scope is None else str(scope)
-    if len(scope) > NAME_LENGTH or scope != clean(scope):  # cut short, two tenants could become one
-        raise BadRequest(f"A scope must be text of at most {NAME_LENGTH} characters.", "bad_scope")
-    caller = Caller(user, scope)
+    caller = Caller(user, checked_scope(scope))
     if not user:
         caller = caller._replace(remembered=guest_conversations(request), marks=guest_marks(request))
     require_same_caller(request, caller)

@@ -68,7 +68,7 @@ def delete(request: HttpRequest, caller: Caller, conversation_id: str) -> HttpRe
     conversation = _writable(caller, conversation_id)
     conversations.hide(conversation.id, caller.name)
     hint("owner", conversation.owner_id)
-    hint("pending", conversation.id)
+    hint("work", conversation.id)
     hint("deleted", conversation.id)
     return HttpResponse(status=204)
 

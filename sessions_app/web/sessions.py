@@ -126,13 +126,13 @@ def snapshot(request: HttpRequest, caller: Caller, session_id: str) -> HttpRespo
 def stop(caller: Caller, session_id: UUID) -> Phase:
     access.require_session(caller, session_id, "write")
     phase = decisions.cancel(session_id, caller.name)
-    from_threads.hint("pending", session_id)
+    from_threads.hint("work", session_id)
     return phase
 
 
 def decide(decision: Decision) -> None:
     decisions.record(decision)
-    from_threads.hint("pending", decision.session_id)
+    from_threads.hint("work", decision.session_id)
 
 
 def may_read(session_id: UUID) -> Check:

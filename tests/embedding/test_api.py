@@ -29,7 +29,7 @@ def serving(user, monkeypatch):
     """A worker that never polls, so that each test also shows that a commit wakes it."""
     monkeypatch.setattr(worker, "_workers", {})
     for poll in ("IDLE_POLL_SECONDS", "BUSY_POLL_SECONDS"):
-        monkeypatch.setattr(f"sessions_app.runtime.producers.{poll}", 3600)
+        monkeypatch.setattr(f"sessions_app.runtime.attempts.{poll}", 3600)
     stop = threading.Event()
 
     async def serve():

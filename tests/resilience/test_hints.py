@@ -15,8 +15,8 @@ from tests.support.waiting import wait_for
 NEVER_POLLS = """
 import django.core.management
 django.setup()
-from sessions_app.runtime import follow, producers
-follow.POLL_SECONDS = producers.BUSY_POLL_SECONDS = producers.IDLE_POLL_SECONDS = 600
+from sessions_app.runtime import follow, attempts
+follow.POLL_SECONDS = attempts.BUSY_POLL_SECONDS = attempts.IDLE_POLL_SECONDS = 600
 django.core.management.execute_from_command_line()
 """
 

@@ -12,7 +12,8 @@ from sessions_app.store import db, leases, log
 from sessions_app.store.access import Caller
 from sessions_app.store.create import Holder, create
 from sessions_app.store.intake import Ask, prepare
-from sessions_app.store.writer import Log, Writer
+from sessions_app.store.open_log import OpenLog
+from sessions_app.store.writer import Writer
 
 
 def new_worker():
@@ -42,12 +43,12 @@ class Rig:
 
     def on_commit(self, appends):
         self.commits.append(appends)
-        for session, entries, _ in appends:
+        for session, entries, *_ in appends:
             self.tails.publish(session.id, [entry.record for entry in entries])
 
     async def open_log(self):
         claim = await db.write(new_claim, self.worker_id)
-        return Log(self.writer, claim.session, claim.progress)
+        return OpenLog(self.writer, claim.session, claim.progress)
 
     async def stored(self, log):
         return await db.read(stored, log.session.id)

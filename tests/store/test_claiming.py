@@ -27,9 +27,9 @@ async def types_until(worker, session_id, last):
     return seen
 
 
-async def test_a_session_whose_create_lost_its_reply_still_gets_a_producer(worker):
+async def test_a_session_whose_create_lost_its_reply_is_still_answered(worker):
     session = (await db.write(new_claim, worker.lease.id)).session
-    assert (await types_until(worker, session.id, "text_delta"))[:2] == ["start", "recovered"]
+    assert (await types_until(worker, session.id, "text_delta"))[:2] == ["start", "resumed"]
 
 
 async def test_a_damaged_log_does_not_hold_up_the_sessions_claimed_with_it(worker):
@@ -45,5 +45,5 @@ async def test_a_damaged_log_does_not_hold_up_the_sessions_claimed_with_it(worke
         assert await types_until(worker, session_id, "error") == ["start", "error"]
     assert await db.read(Session.objects.filter(id__in=damaged, phase="failed").count) == 3
     for session_id in sound:
-        assert (await types_until(worker, session_id, "text_delta"))[:2] == ["start", "recovered"]
+        assert (await types_until(worker, session_id, "text_delta"))[:2] == ["start", "resumed"]
     assert not await db.read(Session.objects.filter(id__in=sound, crashes__gt=0).exists)

@@ -1,70 +1,24 @@
-"""The Python interface. Each function has an async twin whose name begins with `a`.
-
-It acts on the caller's own database connection, and so inside the caller's transaction. It never
-makes a process a worker: what it stores, a worker picks up.
-"""
+"""Following, stopping and answering one session."""
 
 import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypedDict, cast
 from uuid import UUID
 
 from asgiref.sync import sync_to_async
 from django.db import connection, transaction
 from django.utils.asyncio import async_unsafe
-from msgspec import UNSET, UnsetType
 
-from .conf import config
-from .errors import BadRequest, NotFound, Refusal, TooLarge
-from .protocol.events import (
-    TERMINAL_TYPES,
-    Done,
-    Error,
-    FinishReason,
-    ReasoningDelta,
-    Record,
-    TextDelta,
-    ToolResult,
-    ToolStart,
-    Usage,
-)
-from .protocol.phases import LIVE_PHASES, Phase
-from .protocol.text import byte_length
-from .providers.base import Working
-from .runtime import worker
-from .runtime.custom import ProducerContext
-from .runtime.follow import Tails
-from .runtime.hints import Topic
-from .signals import session_ended
-from .store import access, decisions, log
-from .store.create import create
-from .store.intake import Ask, prepare
-
-__all__ = [
-    "Done",
-    "Error",
-    "Phase",
-    "ProducerContext",
-    "ReasoningDelta",
-    "Record",
-    "Refusal",
-    "SessionHandle",
-    "Snapshot",
-    "TextDelta",
-    "ToolResult",
-    "ToolStart",
-    "Usage",
-    "Working",
-    "aget",
-    "astart",
-    "get",
-    "session_ended",
-    "start",
-]
-
-Id = UUID | str
+from ..errors import BadRequest, NotFound
+from ..models import Decision
+from ..protocol.events import TERMINAL_TYPES, FinishReason, Record
+from ..protocol.phases import LIVE_PHASES, Phase
+from ..runtime import worker
+from ..runtime.follow import Tails
+from ..runtime.from_threads import hint
+from ..store import access, decisions, log
 
 
 class Snapshot(TypedDict):
@@ -86,29 +40,41 @@ class Snapshot(TypedDict):
     error: dict[str, str] | None
     recoveries: int
     omittedTurns: int
+    assistant: str | None
+    summary: str | None
+    resumptions: int
+    answeredBy: str | None
+    output: Any
+    data: list[dict[str, Any]]
+    stoppedBy: str | None
+    takenBack: bool
 
 
 @dataclass(frozen=True)
 class SessionHandle:
-    """A session, with the rights of the user who started it. It comes from `start` or `get`."""
+    """A session, with the rights of the user for whom `start` or `get` returned it."""
 
     id: UUID
     conversation_id: UUID
-    user_id: Any
-    caller: access.Caller
+    user_id: Any  # who sent it
+    _caller: access.Caller = field(repr=False, compare=False)
 
     def snapshot(self) -> Snapshot:
-        return cast(Snapshot, log.snapshot(access.session(self.caller, self.id)))
+        return cast(Snapshot, log.snapshot(access.session(self._caller, self.id)))
 
     def cancel(self) -> Phase:
         """Ask for a cancel, and return the phase. The `cancelled` event confirms it."""
-        phase = decisions.cancel(self.id, self.caller.name)
-        _hint("pending", self.id)
+        access.require_session(self._caller, self.id, "write")
+        phase = decisions.cancel(self.id, self._caller.name)
+        hint("work", self.id)
         return phase
 
     def decide(self, call_id: str, *, approved: bool, reason: str = "") -> None:
-        decisions.record(decisions.verdict(self.caller, self.id, call_id, approved, reason))
-        _hint("pending", self.id)
+        record(decisions.verdict(self._caller, self.id, call_id, approved, reason))
+
+    def answer(self, request_id: str, value: Any) -> None:
+        """Answer an `input_request`."""
+        record(decisions.reply(self._caller, self.id, request_id, value))
 
     def follow(self, after: int = 0, *, timeout: float | None = None) -> Generator[Record]:
         """Every event after the cursor, then live ones, up to the terminal event."""
@@ -141,15 +107,18 @@ class SessionHandle:
     async def adecide(self, call_id: str, *, approved: bool, reason: str = "") -> None:
         await sync_to_async(self.decide)(call_id, approved=approved, reason=reason)
 
+    async def aanswer(self, request_id: str, value: Any) -> None:
+        await sync_to_async(self.answer)(request_id, value)
+
     async def afollow(self, after: int = 0, *, timeout: float | None = None) -> AsyncGenerator[Record]:
         if (stored := await sync_to_async(self._without_waiting)(after)) is not None:
-            for record in stored:
-                yield record
+            for each in stored:
+                yield each
             return
         async with contextlib.aclosing(self._batches(after, timeout)) as batches:
             async for records in batches:
-                for record in records:
-                    yield record
+                for each in records:
+                    yield each
 
     async def aresult(self, *, timeout: float | None = None) -> Snapshot:
         if (snapshot := await self.asnapshot())["phase"] not in LIVE_PHASES:
@@ -163,7 +132,8 @@ class SessionHandle:
         """Inside a transaction, the events of an ended log; outside one, None."""
         if not isinstance(after, int) or after < 0:
             raise BadRequest("after must be a whole number.", "bad_cursor")
-        if not _in_transaction():
+        access.require_session(self._caller, self.id)
+        if not in_transaction():
             return None
         extent = log.extent(self.id)
         if not (extent and extent.ended):
@@ -191,73 +161,13 @@ class SessionHandle:
                         return
 
 
-def start(
-    prompt: str,
-    *,
-    user: Any,
-    conversation_id: Id | None = None,
-    parent_id: Id | UnsetType | None = UNSET,
-    model: str | None = None,
-    idempotency_key: str = "",
-) -> SessionHandle:
-    """Store a session for a worker to answer, once the caller's transaction has committed."""
-    owner_id = _owner_id(user)
-    caller = access.Caller(user if owner_id else None, site=user is None)
-    if isinstance(prompt, str) and byte_length(prompt) > config().max_body_bytes:
-        raise TooLarge(config().max_body_bytes)
-    new = Ask(
-        caller=caller,
-        prompt=prompt,
-        conversation_id=access.optional_id(conversation_id, "conversation"),
-        parent_id=parent_id if parent_id is UNSET else access.optional_id(parent_id, "parent session"),
-        model=model,
-        idempotency_key=idempotency_key and f"python {owner_id}\n{idempotency_key}",
-    )
-    session = create(prepare(new), replace_waiting=not _in_transaction()).session
-    _hint("pending", session.id)
-    _hint("owner", owner_id)
-    return SessionHandle(session.id, session.conversation_id, owner_id, caller)
+def record(decision: Decision) -> None:
+    decisions.record(decision)
+    hint("work", decision.session_id)
 
 
-def get(session_id: Id, *, user: Any) -> SessionHandle:
-    """The user's own session. Another's is as unknown as one that does not exist."""
-    caller = access.Caller(user if _owner_id(user) else None, site=user is None)
-    session = access.session(caller, access.parse_id(session_id))
-    return SessionHandle(session.id, session.conversation_id, session.owner_id, caller)
-
-
-astart = sync_to_async(start)
-aget = sync_to_async(get)
-
-
-def _owner_id(user: Any) -> access.OwnerId:
-    if user is None:
-        return None
-    if not hasattr(user, "is_authenticated"):
-        raise TypeError(f"user must be a user or None, not {type(user).__name__}.")
-    if user.is_authenticated and user.is_active and user.pk is not None:
-        return user.pk
-    if user.is_anonymous and config().guests:
-        return None
-    raise Refusal(401, "unauthenticated", "This needs a signed-in, active user.")
-
-
-def _in_transaction() -> bool:
+def in_transaction() -> bool:
     return connection.in_atomic_block or bool(connection.connection and not connection.autocommit)
-
-
-def _hint(topic: Topic, changed: object) -> None:
-    """Save this process's worker, if it has one, the wait for its next poll."""
-
-    def tell() -> None:
-        for each in worker.running():
-            with contextlib.suppress(RuntimeError):  # its loop has closed
-                each.loop.call_soon_threadsafe(each.hints.tell, topic, changed)
-
-    if connection.in_atomic_block:
-        transaction.on_commit(tell)
-    else:
-        tell()
 
 
 async def _next(batches: AsyncGenerator[list[Record]]) -> list[Record] | None:

@@ -1,0 +1,144 @@
+"""Tool calls: shown together, approved where that is needed, run concurrently, each closed by one result."""
+
+import asyncio
+import copy
+import logging
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from ...protocol.events import Note, ToolApproval, ToolResult, ToolStart
+from ...protocol.fold import ToolPart
+from ...tools import Outcome, Tool, ToolContext, ToolError
+from ...tools.calling import RunningCall
+from ...tools.outcome import clipped, failed
+from . import closing
+from .host import Host
+from .operations import Operation, Operations, Pause
+
+logger = logging.getLogger(__name__)
+
+NAME_LENGTH = 200
+LEAST_OUTPUT_BYTES = 200  # kept of a result though the answer is full
+
+
+def new_call_id() -> str:
+    return f"call_{secrets.token_hex(6)}"
+
+
+@dataclass
+class Wanted:
+    """A call that a model, or the run's code, asks for."""
+
+    name: str
+    tool: Tool | None
+    arguments: Any
+    fault: ToolError | None = None  # why it cannot run, if that is known already
+    note: Note | None = None
+    key: str = ""  # a replay takes it for a stored call only if this is the same too
+    keep_value: bool = False  # the run's code needs the result as JSON, not only its text
+
+
+class Calls:
+    def __init__(
+        self, operations: Operations, host: Host, context: Callable[[Any, str], ToolContext]
+    ) -> None:
+        self._operations = operations
+        self._log = operations.log
+        self._host = host
+        self._context = context  # from the user and the call's id
+
+    async def make(self, wanted: Sequence[Wanted]) -> list[Outcome]:
+        """Whatever happens to a call is its outcome, not an exception."""
+        operations = [
+            self._operations.operation("call", f"{each.name[:NAME_LENGTH]}\n{each.key}", new_call_id())
+            for each in wanted
+        ]
+        if any(operation.is_new for operation in operations):
+            await self._operations.replay.finish()
+        # All are examined first, so that their cards are stored in one commit.
+        examined = [
+            await self._examine(each, operation) if operation.is_new else False
+            for each, operation in zip(wanted, operations, strict=True)
+        ]
+        calls = [self._make(*each) for each in zip(wanted, operations, examined, strict=True)]
+        return [await calls[0]] if len(calls) == 1 else await asyncio.gather(*calls)
+
+    async def _examine(self, wanted: Wanted, operation: Operation) -> Outcome | bool:
+        """Why the call cannot run, or else whether it needs an approval."""
+        try:
+            if wanted.fault or not wanted.tool:
+                raise wanted.fault or ToolError("There is no such tool.")
+            checked = wanted.tool.check(wanted.arguments)
+        except Exception as error:
+            return failed(wanted.name, error, self._log.session.id)
+        if not callable(rule := wanted.tool.approval):
+            return rule
+        context = self._context(await self._operations.gate(), operation.began.ref)
+        try:
+            return bool(await self._host.call(rule, context, **checked))
+        except Exception as error:
+            kind = type(error).__name__
+            message = "session=%s The approval rule of %s raised %s, so the call waits for an approval."
+            logger.error(message, self._log.session.id, wanted.name, kind)
+            return True
+
+    async def _make(self, wanted: Wanted, operation: Operation, examined: Outcome | bool) -> Outcome:
+        value = await operation.perform(partial(self._carry_out, wanted, operation, examined))
+        call: Any = self._log.progress.fold.calls[operation.began.ref]
+        return Outcome(call.status, call.output, value)
+
+    async def _carry_out(self, wanted: Wanted, operation: Operation, examined: Outcome | bool) -> Any:
+        call_id, name, tool = operation.began.ref, wanted.name[:NAME_LENGTH], wanted.tool
+        if operation.is_new and tool and examined is True:
+            self._log.append(ToolApproval(call_id, name, wanted.arguments, tool.approver), wanted.note)
+        elif operation.is_new:
+            self._log.append(ToolStart(call_id, name, wanted.arguments), wanted.note)
+        call = self._log.progress.fold.calls[call_id]
+        ran_before = call.status == "running" and operation.may_have_run
+        try:
+            if isinstance(examined, Outcome):
+                outcome = examined
+            elif ran_before and not (tool and tool.idempotent):
+                outcome = Outcome("interrupted", closing.UNKNOWN_OUTCOME)
+            elif call.status == "awaiting_approval" and not await self._approved(call, operation):
+                return None
+            elif not tool:
+                outcome = Outcome("error", "Not run: this tool is no longer offered.")
+            else:
+                outcome = await self._run(tool, call, operation, ran_before)
+        except asyncio.CancelledError:
+            if not self._operations.stopping and call.output is None:  # the run's own code gave it up
+                self._log.append(closing.cut_short(call))
+            raise
+        output = clipped(outcome.output, max(self._operations.room, LEAST_OUTPUT_BYTES))
+        self._log.append(ToolResult(call_id, outcome.status, output))
+        return outcome.value if wanted.keep_value and output == outcome.output else None
+
+    async def _approved(self, call: ToolPart, operation: Operation) -> bool:
+        decision = await self._operations.decision(call.tool_call_id, just_asked=operation.is_new)
+        if decision.approved:
+            self._log.append(ToolStart(call.tool_call_id, call.name, call.input, decision.decided_by))
+        else:
+            self._log.append(closing.denial(decision, bool(call.approver)))
+        return decision.approved
+
+    async def _run(self, tool: Tool, call: ToolPart, operation: Operation, ran_before: bool) -> Outcome:
+        running = None
+        try:
+            operation.mark(may_have_run=True)
+            context = self._context(await self._operations.gate(), call.tool_call_id)
+            # A copy, or a tool that changes its arguments would change the fold.
+            running = RunningCall(tool, copy.deepcopy(call.input), context, self._host.start)
+            return await running.outcome()
+        except asyncio.CancelledError:
+            if running and (outcome := await running.stop()):
+                return outcome
+            if ran_before or (running and running.job.began):
+                raise
+            if self._operations.stopping is not Pause.HANDING_OVER:
+                return Outcome("interrupted", closing.NEVER_STARTED)
+            operation.mark(may_have_run=False)
+            raise

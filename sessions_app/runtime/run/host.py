@@ -1,0 +1,124 @@
+"""Running the host's code as its request would have: in its language, its time zone and `activate`."""
+
+import asyncio
+import contextlib
+import contextvars
+import logging
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager
+from functools import partial
+from typing import Any
+
+from asgiref.sync import async_to_sync, iscoroutinefunction, sync_to_async
+from django.utils import timezone, translation
+
+from ... import assistants
+from ...assistants import Assistant
+from ...models import Session
+from ...tools.jobs import Job
+from ...tools.threads import Around, Whose
+from ..services import Services
+
+logger = logging.getLogger(__name__)
+
+Variables = dict[contextvars.ContextVar[Any], Any]
+
+
+class Host:
+    def __init__(self, assistant: Assistant, run: Any, session: Session, services: Services) -> None:
+        self._assistant = assistant
+        self._run = run
+        self._session = session
+        self._services = services
+        self._whose = Whose("background" if session.background else session.owner_id, session.id)
+        self._around: Around | None = None
+
+    def start(self, name: str, function: Callable[[], Any], is_async: bool, lend: bool = False) -> Job:
+        """A tool or a step."""
+        return Job(name, function, is_async, self._services.tool_threads, self._whose, self._enter, lend)
+
+    def start_answer(self, function: Callable[[], Any]) -> Job:
+        return self.start(f"session={self._session.id} Its answer", function, is_async=True, lend=True)
+
+    async def hook(self, name: str, *args: Any) -> Any:
+        method = getattr(self._assistant, name)
+        if not assistants.overrides(self._assistant, name):
+            return method(self._run, *args)
+        return await self.call(method, self._run, *args)
+
+    async def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Brief code that is not stored, such as a hook."""
+        name = f"session={self._session.id} {getattr(function, '__qualname__', 'A hook')}"
+        work, pool = partial(function, *args, **kwargs), self._services.hook_threads
+        job = Job(name, work, iscoroutinefunction(function), pool, self._whose, self._enter)
+        try:
+            result = await job.result()
+        finally:
+            job.dismiss()
+        if not result:
+            raise asyncio.CancelledError
+        return result.unwrap()
+
+    @contextlib.asynccontextmanager
+    async def active(self) -> AsyncIterator[None]:
+        """Set up the current task, from which every job inherits its context variables.
+
+        A context manager may also bind its state to a thread or a connection, so each thread that
+        runs the host's code enters a fresh one too.
+        """
+        asked = self._session.asked
+        if asked.language:
+            translation.activate(asked.language)
+        if asked.time_zone:
+            timezone.activate(asked.time_zone)
+        if not assistants.overrides(self._assistant, "activate"):
+            yield
+            return
+        manager, context, variables = await self.call(self._enter_for_tasks)
+        if context is None:
+            async with manager:
+                yield
+            return
+        self._around = self._manager
+        try:
+            # Through asgiref, which hands the values of its `Local` from one thread to another.
+            await sync_to_async(_set_all, thread_sensitive=False)(variables)
+            yield
+        finally:
+            # Not awaited, since this task may be being cancelled.
+            leave = partial(_leave, manager, context)
+            Job("Leaving `activate`", leave, False, self._services.hook_threads, self._whose)
+
+    def _enter(self) -> Any:
+        return self._around() if self._around else contextlib.nullcontext()
+
+    def _manager(self) -> Any:
+        activate = self._assistant.activate
+        manager = (async_to_sync(activate) if iscoroutinefunction(activate) else activate)(self._run)
+        if not hasattr(manager, "__enter__") and not isinstance(manager, AbstractAsyncContextManager):
+            raise TypeError(f"{type(self._assistant).__name__}.activate must return a context manager.")
+        return manager
+
+    def _enter_for_tasks(self) -> tuple[Any, contextvars.Context | None, Variables]:
+        """On a thread, since it may use the ORM; and in a context that can be entered again to leave it."""
+        before, context = contextvars.copy_context(), contextvars.copy_context()
+        manager = context.run(self._manager)
+        if not hasattr(manager, "__enter__"):
+            return manager, None, {}
+        context.run(manager.__enter__)
+        changed = {
+            key: value for key, value in context.items() if key not in before or before[key] is not value
+        }
+        return manager, context, changed
+
+
+def _set_all(variables: Variables) -> None:
+    for variable, value in variables.items():
+        variable.set(value)
+
+
+def _leave(manager: Any, context: contextvars.Context) -> None:
+    try:
+        context.run(manager.__exit__, None, None, None)
+    except Exception:  # what it bound to the thread that entered it has ended with that thread
+        logger.debug("Leaving `activate` on another thread failed.", exc_info=True)
