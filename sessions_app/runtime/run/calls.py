@@ -59,10 +59,11 @@ class Calls:
         if any(operation.is_new for operation in operations):
             await self._operations.replay.finish()
         # All are examined first, so that their cards are stored in one commit.
-        examined = [
-            await self._examine(each, operation) if operation.is_new else False
-            for each, operation in zip(wanted, operations, strict=True)
-        ]
+        with self._operations.preparing():
+            examined = [
+                await self._examine(each, operation) if operation.is_new else False
+                for each, operation in zip(wanted, operations, strict=True)
+            ]
         calls = [self._make(*each) for each in zip(wanted, operations, examined, strict=True)]
         return [await calls[0]] if len(calls) == 1 else await asyncio.gather(*calls)
 

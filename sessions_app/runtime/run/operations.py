@@ -6,8 +6,9 @@ tool finish and record its result, whatever the host's code does with the cancel
 """
 
 import asyncio
+import contextlib
 import enum
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, NoReturn
 
@@ -24,6 +25,7 @@ from . import faults
 from .replay import Replay
 
 JOURNAL_SHARE = 3  # times `MAX_ANSWER_BYTES`: it repeats calls' arguments, and holds steps' results
+PAUSE_SECONDS = 0.02  # for the host's code to begin whatever follows an operation that has just ended
 
 
 class Pause(enum.Enum):
@@ -49,6 +51,7 @@ class Operations:
         self._stop_called = asyncio.Event()
         self._tasks: set[asyncio.Task[Any]] = set()
         self._waiting: set[asyncio.Task[Any] | None] = set()
+        self._preparing = 0
         self._news = asyncio.Event()
         self._pausing: asyncio.Task[None] | None = None
 
@@ -144,6 +147,16 @@ class Operations:
             finally:
                 self._waiting.discard(task)
 
+    @contextlib.contextmanager
+    def preparing(self) -> Iterator[None]:
+        """Around work that leads up to an operation: the run is not paused for another's wait meanwhile."""
+        self._preparing += 1
+        try:
+            yield
+        finally:
+            self._preparing -= 1
+            self._consider_pausing()
+
     def start(self, work: Awaitable[Any], name: str) -> asyncio.Task[Any]:
         task = asyncio.ensure_future(work)
         task.set_name(name)
@@ -159,7 +172,7 @@ class Operations:
 
     @property
     def _only_waits(self) -> bool:
-        return bool(self._tasks) and self._tasks == self._waiting
+        return bool(self._tasks) and self._tasks == self._waiting and not self._preparing
 
     def _consider_pausing(self) -> None:
         if self._only_waits and not self.stopping:
@@ -168,7 +181,7 @@ class Operations:
             self._pausing = asyncio.create_task(self._pause_if_still_waiting())
 
     async def _pause_if_still_waiting(self) -> None:
-        # The commit also gives the host's code the time to begin whatever comes next.
+        await asyncio.sleep(PAUSE_SECONDS)
         try:
             await self.log.committed()
         except LeaseLost:

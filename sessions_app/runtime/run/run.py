@@ -130,11 +130,12 @@ class Run:
     async def toolbox(self, functions: Sequence[Any] | None = None) -> dict[str, Tool]:
         """These functions' tools, or else all of the assistant's."""
         toolboxes, guest = self.services.toolboxes, self._log.session.guest
-        if functions is not None:
-            return await toolboxes.of(functions, (), guest)
-        if isinstance(self.assistant, SiteAssistant):
-            return await toolboxes.for_model(self.model, guest)
-        return await toolboxes.of(self._functions, self._mcp_servers, guest)
+        with self.operations.preparing():
+            if functions is not None:
+                return await toolboxes.of(functions, (), guest)
+            if isinstance(self.assistant, SiteAssistant):
+                return await toolboxes.for_model(self.model, guest)
+            return await toolboxes.of(self._functions, self._mcp_servers, guest)
 
     async def reply(
         self, asking: Callable[[int], Awaitable[Asking]], silent: bool = False, opening: str = ""

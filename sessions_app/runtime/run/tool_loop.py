@@ -76,7 +76,8 @@ async def generate(
             try:
                 if reply.cut_off:  # what is left of it may fit by chance
                     raise Misfit(f"It was cut off ({reply.finish.reason}).")
-                return await run.host.call(shape.read, reply.text)  # validators may use the ORM
+                with run.operations.preparing():
+                    return await run.host.call(shape.read, reply.text)  # validators may use the ORM
             except Misfit as misfit:
                 if next(misfits) >= CORRECTIONS:
                     message = (
