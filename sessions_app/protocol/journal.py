@@ -74,8 +74,10 @@ class Instructions(_Record, frozen=True, tag="instructions"):
 class Claimed(_Record, frozen=True, tag="claimed"):
     """A worker took the session over after a crash, and found it this far."""
 
-    reach: int
-    crashes: int
+    crashes: int = 0
+    endings: int = 0  # of operations, and of the answer
+    length: int = 0  # of its text and reasoning
+    withdrawals: int = 0
 
 
 JournalEntry = Began | Ended | Ran | Spoke | Requested | Used | Instructions | Claimed

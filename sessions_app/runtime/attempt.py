@@ -86,6 +86,7 @@ class Attempt:
         reason = await operations.stopped()
         if reason is Pause.WAITING:
             log.close()
+            log.release()
         elif not isinstance(reason, Pause):
             await self._end(reason, run)
         await log.committed()

@@ -6,30 +6,46 @@ gets further. So a third crash without progress points at one session, and only 
 """
 
 import asyncio
+from itertools import pairwise
 
-from ..protocol.journal import Claimed
+from ..protocol.answer import Prose
+from ..protocol.journal import Claimed, Ended
 from ..store.open_log import OpenLog
 from .tasks import spawn
 
 SUSPECT_AFTER, GIVEN_UP_AFTER = 2, 3
-MOST_CRASHES = 100  # with progress too: it may say one word each time before it kills its worker
+MOST_CRASHES = 100  # even with progress: it may say one word each time before it kills its worker
 LOOK_SECONDS = 0.1
+
+
+def _state(log: OpenLog) -> Claimed:
+    answer = log.progress.fold.answer
+    endings = sum(1 for _ in log.progress.journal.all(Ended)) + bool(log.session.ended_at)
+    length = sum(len(part.text) for part in answer.parts if isinstance(part, Prose))
+    return Claimed(log.session.crashes, endings, length, answer.recoveries)
+
+
+def _got_further(before: Claimed, after: Claimed) -> bool:
+    """Text that only replaces withdrawn text is no progress."""
+    return after.endings > before.endings or (
+        after.length > before.length and after.withdrawals == before.withdrawals
+    )
 
 
 class Crashes:
     def __init__(self, log: OpenLog) -> None:
         self._log = log
-        self._now = Claimed(log.progress.reach + bool(log.session.ended_at), log.session.crashes)
-        self._fruitless = self._furthest = 0
+        self._now = _state(log)
+        self._fruitless = 0
         self._watch: asyncio.Task[None] | None = None
-        claims = [claim for _, claim in log.progress.journal.all(Claimed)]
-        for before, claim in zip([Claimed(0, 0), *claims], [*claims, self._now], strict=True):
-            if claim.reach > self._furthest:
-                self._furthest, self._fruitless = claim.reach, 0
+        claims = [Claimed(), *(claim for _, claim in log.progress.journal.all(Claimed))]
+        for before, after in pairwise([*claims, self._now]):
+            if _got_further(before, after):
+                self._fruitless = 0
             # At most one: crashes while it only waited for its trial were not its doing.
-            self._fruitless += claim.crashes > before.crashes
+            self._fruitless += after.crashes > before.crashes
         self._tries = len(claims)
-        self._after_a_crash = self._now.crashes > (claims[-1].crashes if claims else 0)
+        self._after_a_crash = self._now.crashes > claims[-1].crashes
 
     @property
     def exhausted(self) -> bool:
@@ -51,6 +67,6 @@ class Crashes:
             self._watch.cancel()
 
     async def _until_further(self) -> None:
-        while self._log.progress.reach <= self._furthest:
+        while not _got_further(self._now, _state(self._log)):
             await asyncio.sleep(LOOK_SECONDS)
-        await self._log.committed()
+        await asyncio.sleep(LOOK_SECONDS)  # for that progress to be committed

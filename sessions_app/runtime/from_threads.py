@@ -45,7 +45,7 @@ def require_ready(worker: Worker) -> None:
         time.sleep(CHECK_SECONDS)
     if not worker.lease.fresh:
         raise Unavailable
-    descriptors.require_room_for_answer(len(worker.producers))
+    descriptors.require_room_for_answer(len(worker.attempts))
 
 
 def start(worker: Worker | None, new: NewSession) -> Session:

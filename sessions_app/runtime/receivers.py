@@ -2,24 +2,28 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 from channels.db import database_sync_to_async
 
 from ..models import Session
 from ..signals import session_ended
+from ..store import db
 from ..store.log import snapshot
 from .tasks import spawn
-
-# Few, since each may hold a database connection. An async receiver runs on the loop, but its
-# queries come back to the thread that waits for it.
-_threads = ThreadPoolExecutor(3, "unbroken-signal")
 
 unfinished: set[asyncio.Task[None]] = set()  # for a drain to wait on
 
 
+@cache
+def _threads() -> ThreadPoolExecutor:
+    # An async receiver runs on the loop, but its queries come back to the thread that waits for it.
+    return ThreadPoolExecutor(3, "unbroken-signal", db.own_connection)
+
+
 def announce(session: Session) -> None:
     if session_ended.has_listeners(Session):
-        send = database_sync_to_async(_send, thread_sensitive=False, executor=_threads)
+        send = database_sync_to_async(_send, thread_sensitive=False, executor=db.stand_in() or _threads())
         task = spawn(send(session), "session_ended")
         unfinished.add(task)
         task.add_done_callback(unfinished.discard)

@@ -42,6 +42,7 @@ class OpenLog:
         self.said_bytes = progress.said_bytes
         self.refused = False  # the session is lost to this worker: nothing more is stored
         self.held_back: asyncio.Event | None = None  # while another transaction has locked one of its rows
+        self.gathering: asyncio.Event | None = None  # see `gather`
         self._writer = writer
         self._signature = {"worker": claimed_by, "claimed_at": now_ms()} if claimed_by else None
         self._run: list[Delta] = []  # adjacent deltas of one type, to become one event
@@ -95,12 +96,24 @@ class OpenLog:
 
     async def committed(self) -> None:
         """Wait until all that was appended is stored; raise `LeaseLost` if it never will be."""
+        if self.gathering:
+            await self.gathering.wait()
         if self._last_commit:
             await self._last_commit.wait()
         if self.held_back:
             await self.held_back.wait()
         if self.refused:
             raise LeaseLost
+
+    def gather(self) -> None:
+        """Commit nothing until `release`, so that what comes in the next moment joins the same commit."""
+        self.gathering = self.gathering or asyncio.Event()
+
+    def release(self) -> None:
+        if self.gathering:
+            self.gathering.set()
+            self.gathering = None
+            self.enlist()
 
     def enlist(self) -> None:
         if not self._next_commit:

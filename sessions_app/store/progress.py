@@ -8,7 +8,6 @@ import msgspec
 
 from ..protocol.events import Delta, Event, Note, Record, Start
 from ..protocol.fold import Fold
-from ..protocol.journal import Ended
 from ..protocol.phases import Phase
 from ..protocol.text import byte_length
 from . import log
@@ -67,9 +66,3 @@ class Progress:
             self.first_token_ms = self.active_ms
         if note:
             self.notes[record.id] = note
-
-    @property
-    def reach(self) -> int:
-        """Grows whenever the answer gets further, and falls when text is withdrawn."""
-        prose = sum(len(getattr(part, "text", "")) for part in self.fold.answer.parts)
-        return prose + sum(1 for _ in self.journal.all(Ended))

@@ -70,6 +70,8 @@ class Writer:
                 continue
             if log.refused:
                 self._let_through(log)
+            elif log.gathering:
+                log.unseal(append)
             elif log not in self._locked:
                 if append.entries or append.journal or append.closing:
                     by_lease.setdefault(log.session.worker_id, {})[log] = append

@@ -13,9 +13,8 @@ from django.middleware.csrf import CsrfViewMiddleware
 from django.utils.module_loading import import_string
 
 from ..conf import config
-from ..errors import BadRequest, Refusal
-from ..models import NAME_LENGTH, Session
-from ..protocol.text import clean
+from ..errors import Refusal
+from ..models import Session
 from ..store import tokens
 from ..store.access import Caller, checked_scope
 from ..store.guests import Marks

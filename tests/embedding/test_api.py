@@ -33,7 +33,7 @@ def serving(user, monkeypatch):
     stop = threading.Event()
 
     async def serve():
-        await worker.current().ready()
+        await worker.current().lease.registered.wait()
         await asyncio.to_thread(stop.wait)
         await worker.current().shut_down(0)
 
@@ -128,7 +128,7 @@ def test_a_follow_up_waits_for_its_predecessor_only_outside_a_transaction(servin
     with transaction.atomic():
         assert refusal(api.start, "in a transaction", **follow_up) == "busy"
     assert first.snapshot()["phase"] == "waiting"
-    assert api.start("outside", **follow_up).result(timeout=60)["text"] == "Hello."
+    assert api.start("outside", model="scripted", **follow_up).result(timeout=60)["text"] == "Hello."
     assert first.snapshot()["phase"] == "cancelled"
 
 

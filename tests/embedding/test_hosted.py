@@ -154,7 +154,7 @@ def test_after_a_crash_only_what_is_safe_runs_again(on_postgres):
     assert (answer["error"]["code"], answer["text"]) == ("interrupted", "Looking. Half")
     answer = alice.answer(again)
     assert (answer["phase"], answer["recoveries"]) == ("completed", 1)
-    assert [part.get("text") for part in answer["parts"]] == ["Looking. ", None, "Half and whole."]
+    assert [part.get("text") for part in answer["parts"]] == ["Looking. ", None, None, "Half and whole."]
 
 
 def test_a_generators_queries_outlive_a_lost_connection(on_postgres):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from sessions_app import api
 from sessions_app.api import Done, Error, ReasoningDelta, TextDelta, ToolResult, ToolStart, Usage, Working
-from sessions_app.models import Event, Session
+from sessions_app.models import Event, JournalRecord, Session
 from sessions_app.protocol.events import Cancelled, Record, Start, ToolApproval
 from sessions_app.protocol.fold import Fold
 from sessions_app.testing import run_sessions
@@ -51,6 +51,9 @@ def produce(settings, user):
         for number, event in enumerate(kept, 2):
             data = Record.of(number, event).data
             Event.objects.create(session_id=session.id, number=number, at=0, type=event.type, data=data)
+        if kept:
+            began = '{"type": "began", "kind": "producer", "name": "", "after": 1}'
+            JournalRecord.objects.create(session_id=session.id, number=1, data=began)
             Session.objects.filter(id=session.id).update(epoch=1)
         SCRIPTS[session.id] = script
         run_sessions()
@@ -168,7 +171,7 @@ def test_the_size_limit_holds(produce, script):
 
 
 def test_calls_are_limited_and_their_output_cut(produce, monkeypatch):
-    monkeypatch.setattr("sessions_app.runtime.recorder.MOST_CALLS", 3)
+    monkeypatch.setattr("sessions_app.runtime.run.producer.MOST_CALLS", 3)
     answer = produce(itertools.cycle([CALL, ToolResult("a", "ok", "多" * 10**5)]), MAX_TOOL_OUTPUT_BYTES=1000)
     assert (answer["error"]["code"], len(answer["parts"])) == ("tool_rounds", 3)
     assert 500 < len(answer["parts"][0]["output"].encode()) < 1200
@@ -190,15 +193,15 @@ OTHER, BYE = [ToolStart("b", "other", {}), ToolResult("b", "ok", "")], TextDelta
     ("kept", "again", "parts"),
     [
         ([HI], [HI, BYE], ["HiBye"]),
-        ([HI, CALL, RESULT, BYE], [HI, CALL, RESULT, BYE], ["Hi", "look ok", "Bye"]),
-        ([HI, CALL], [HI, CALL, RESULT, BYE], ["Hi", "look ok", "Bye"]),
-        ([CALL, HI, RESULT], [CALL, HI, RESULT, BYE], ["look ok", "Hi", "Bye"]),
-        ([CALL, RESULT], [CALL, RESULT, CALL, RESULT], ["look ok", "look ok"]),
+        ([HI, CALL, RESULT, BYE], [HI, CALL, RESULT, BYE], ["Hi", "look ok", "look ok", "Bye"]),
+        ([HI, CALL], [HI, CALL, RESULT, BYE], ["Hi", "look interrupted", "look ok", "Bye"]),
+        ([CALL, HI, RESULT], [CALL, HI, RESULT, BYE], ["look ok", "Hi", "look ok", "Bye"]),
+        ([CALL, RESULT], [CALL, RESULT, CALL, RESULT], ["look ok"] * 3),
         ([HI, CALL], [BYE, *OTHER], ["Hi", "look interrupted", "Bye", "other ok"]),
         ([HI, CALL, RESULT], [BYE], ["Hi", "look ok", "Bye"]),
     ],
 )
-def test_a_second_run_says_nothing_twice(produce, kept, again, parts):
+def test_a_second_run_shows_each_call_but_says_nothing_twice(produce, kept, again, parts):
     answer = produce(again, kept, MAX_ANSWER_SECONDS=10**10)
     assert (answer["phase"], answer["recoveries"], outline(answer)) == ("completed", 1, parts)
 

@@ -195,7 +195,7 @@ def test_a_stuck_thread_delays_no_exit_and_only_idempotent_calls_run_again(make_
     gate.path.touch()
     server.start()
     assert [status for status, _ in results(client.answer(session))] == ["interrupted", "ok"]
-    assert "recovered" in types(client.finish(session))
+    assert "resumed" in types(client.finish(session))
     assert (stuck.runs(), again.runs(), queued.runs()) == (1, 2, 0)
 
 

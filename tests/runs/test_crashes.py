@@ -188,6 +188,7 @@ def test_a_lost_request_is_charged_as_an_estimate(install, user, crash):
         if not struck and "text_delta" in types(session):
             struck.append(number)
             return "before"
+        return None
 
     crash(in_the_second_reply)
     run_to_the_end([session := api.start("hello " * 100, user=user)])

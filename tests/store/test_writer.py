@@ -8,7 +8,7 @@ from django.db import OperationalError
 
 from sessions_app.models import Conversation, Decision, Session, UsageRecord
 from sessions_app.protocol.events import Done, ReasoningDelta, TextDelta, ToolApproval
-from sessions_app.store import db, decisions, leases, writer
+from sessions_app.store import db, decisions, leases, open_log, writer
 from sessions_app.store.leases import LeaseLost
 
 
@@ -97,10 +97,10 @@ async def test_an_outage_shows_nothing_and_fills_only_a_bounded_buffer(rig, monk
         log.say(TextDelta("a"))
         while len(tries) < 2:
             await asyncio.sleep(0.01)
-        log.say(TextDelta("b" * writer.BUFFER_BYTES + "b"))
+        log.say(TextDelta("b" * open_log.BUFFER_BYTES + "b"))
         assert (log.full, rig.commits) == (True, [])
     await log.committed()
-    assert (log.full, len(said(await rig.stored(log)))) == (False, writer.BUFFER_BYTES + 2)
+    assert (log.full, len(said(await rig.stored(log)))) == (False, open_log.BUFFER_BYTES + 2)
 
 
 async def test_a_deleted_session_does_not_fail_the_others_in_its_commit(rig):

@@ -13,7 +13,7 @@ from ...protocol.events import Note, ToolApproval, ToolResult, ToolStart
 from ...protocol.fold import ToolPart
 from ...tools import Outcome, Tool, ToolContext, ToolError
 from ...tools.calling import RunningCall
-from ...tools.outcome import clipped, failed
+from ...tools.outcome import failed
 from . import closing
 from .host import Host
 from .operations import Operation, Operations, Pause
@@ -21,7 +21,6 @@ from .operations import Operation, Operations, Pause
 logger = logging.getLogger(__name__)
 
 NAME_LENGTH = 200
-LEAST_OUTPUT_BYTES = 200  # kept of a result though the answer is full
 
 
 def new_call_id() -> str:
@@ -114,7 +113,7 @@ class Calls:
             if not self._operations.stopping and call.output is None:  # the run's own code gave it up
                 self._log.append(closing.cut_short(call))
             raise
-        output = clipped(outcome.output, max(self._operations.room, LEAST_OUTPUT_BYTES))
+        output = self._operations.within_room(outcome.output)
         self._log.append(ToolResult(call_id, outcome.status, output))
         return outcome.value if wanted.keep_value and output == outcome.output else None
 

@@ -20,12 +20,14 @@ from ...protocol.phases import Phase
 from ...store import db, decisions, gate
 from ...store.leases import LeaseLost
 from ...store.open_log import OpenLog
+from ...tools.outcome import clipped
 from ..lease import Lease
 from . import faults
 from .replay import Replay
 
+LEAST_OUTPUT_BYTES = 200
 JOURNAL_SHARE = 3  # times `MAX_ANSWER_BYTES`: it repeats calls' arguments, and holds steps' results
-PAUSE_SECONDS = 0.02  # for the host's code to begin whatever follows an operation that has just ended
+TURNS_TO_GO_ON = 16  # of the event loop, for the host's code to begin what follows an operation's end
 
 
 class Pause(enum.Enum):
@@ -116,9 +118,9 @@ class Operations:
         if log.full:
             await log.committed()
 
-    @property
-    def room(self) -> int:
-        return config().max_answer_bytes - self.log.size
+    def within_room(self, output: str) -> str:
+        """As much of a tool's output as the answer has room for."""
+        return clipped(output, max(config().max_answer_bytes - self.log.size, LEAST_OUTPUT_BYTES))
 
     def check_size(self, unstored_bytes: int = 0) -> None:
         limit = config().max_answer_bytes
@@ -161,14 +163,19 @@ class Operations:
         task = asyncio.ensure_future(work)
         task.set_name(name)
         self._tasks.add(task)
-        task.add_done_callback(self._forget)
+        task.add_done_callback(self._done)
         return task
 
-    def _forget(self, task: asyncio.Task[Any]) -> None:
-        self._tasks.remove(task)
+    def forget(self, task: asyncio.Task[Any] | None) -> None:
+        """The operation of this task has ended."""
+        if task in self._tasks:
+            self._tasks.remove(task)
+            self._consider_pausing()
+
+    def _done(self, task: asyncio.Task[Any]) -> None:
+        self.forget(task)
         if not task.cancelled():
             task.exception()  # its caller may have left, and asyncio would log it
-        self._consider_pausing()
 
     @property
     def _only_waits(self) -> bool:
@@ -176,18 +183,19 @@ class Operations:
 
     def _consider_pausing(self) -> None:
         if self._only_waits and not self.stopping:
+            # Whoever sees the log wait must find the session's row waiting too, so both are one commit.
+            self.log.gather()
             if self._pausing:
                 self._pausing.cancel()
             self._pausing = asyncio.create_task(self._pause_if_still_waiting())
 
     async def _pause_if_still_waiting(self) -> None:
-        await asyncio.sleep(PAUSE_SECONDS)
-        try:
-            await self.log.committed()
-        except LeaseLost:
-            return
+        for _ in range(TURNS_TO_GO_ON):
+            await asyncio.sleep(0)
         if self._only_waits and self.log.progress.fold.phase is Phase.WAITING:
             self.stop(Pause.WAITING)
+        if self.stopping is not Pause.WAITING:
+            self.log.release()
 
     def _code_has_changed(self, missed: Began) -> None:
         what = f"{missed.kind} {missed.name.partition(chr(10))[0]}".strip()
@@ -277,6 +285,7 @@ class Operation:
             self.over = True
             if self._has_floor:
                 operations.floor.release()
+            operations.forget(asyncio.current_task())
 
 
 def _latest_marks(log: OpenLog) -> list[Ran]:

@@ -9,6 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
+import msgspec
 from django.utils.module_loading import import_string
 
 from ...conf import Model, config
@@ -153,6 +154,7 @@ class _Production:
             text = delta.delta.removeprefix(self._kept) if went_past else self._repeated + delta.delta
             self._kept, delta = "", TextDelta(text)
         if delta.delta and not self._kept:
+            self._operations.check_size(len(delta.delta))
             await self._operations.say(delta)
         return bool(delta.delta)
 
@@ -163,14 +165,14 @@ class _Production:
             raise ProviderError(f"The producer went past the limit of {MOST_CALLS:,} calls.", "tool_rounds")
         note, self._repeated = None if self._open else Note(ends_step=True), ""
         call_id = self._open[call.tool_call_id] = new_call_id()
+        self._operations.check_size(len(msgspec.json.encode(call)))
         self._log.append(ToolStart(call_id, call.name, call.input), note)
-        self._operations.check_size()
         await self._operations.gate()  # the generator runs the call when it goes on
 
     async def _finish(self, result: ToolResult) -> None:
         if not (call_id := self._open.pop(result.tool_call_id, None)):
             raise BadProducer("yielded a result for a call that is not open")
-        self._log.append(ToolResult(call_id, result.status, result.output))
+        self._log.append(ToolResult(call_id, result.status, self._operations.within_room(result.output)))
         self._operations.check_size()
         await self._log.committed()
 
