@@ -11,9 +11,11 @@ from openai.types.responses import ResponseStreamEvent
 from pydantic import TypeAdapter
 
 from sessions_app.models import Session
-from sessions_app.protocol.fold import TextPart, ToolPart
+from sessions_app.protocol.answer import Prose, TextPart, ToolPart
 from sessions_app.web.dialects.ag_ui.encoder import Run, RunEncoder
-from sessions_app.web.dialects.ai_sdk.encoder import TOOL_STATES, HeldPart, MessageEncoder, whole_message
+from sessions_app.web.dialects.ai_sdk.encoder import MessageEncoder
+from sessions_app.web.dialects.ai_sdk.messages import HeldPart, whole_message
+from sessions_app.web.dialects.calls import Call
 from sessions_app.web.dialects.responses.encoder import ResponseEncoder
 from tests.dialects.clients import said_by, said_in
 from tests.dialects.logs import RandomLog
@@ -50,13 +52,28 @@ def prose(part):
     return ("assistant" if isinstance(part, TextPart) else "reasoning", part.text)
 
 
+def calls_in(answer):
+    return [Call.of(part) for part in answer.parts if not isinstance(part, Prose)]
+
+
+def details(message):
+    """What an AI SDK message says of its calls and data, beyond `said_in`."""
+    parts = message["parts"]
+    denied = [part["approval"] for part in parts if part.get("state") == "output-denied"]
+    calls = [
+        (part.get("toolMetadata"), part.get("providerExecuted")) for part in parts if "toolCallId" in part
+    ]
+    data = {part["id"]: (part["type"], part["data"]) for part in parts if part.get("data") is not None}
+    return denied, calls, data
+
+
 def test_use_chat_shows_the_fold(node, session):
     for seed in SEEDS:
         log = RandomLog(seed)
         message = None
         for answer, until in connections(log):
             # A resume starts the message afresh; a send adds to it.
-            adds = bool(message) and log.random.random() < 0.6
+            adds = bool(message) and "stale" not in message["metadata"] and log.random.random() < 0.6
             held = msgspec.convert(message["parts"] if adds else [], list[HeldPart])
             messages, error = node.run(
                 """const transport = new DefaultChatTransport({ fetch: replying([frames]) });
@@ -71,15 +88,21 @@ def test_use_chat_shows_the_fold(node, session):
             (message,), now = messages, log.answer_at(until)
             whole = json.loads(msgspec.json.encode(whole_message(session, now)))
             assert error == (now.error and now.error.message), seed
+            assert details(message)[2] == details(whole)[2], seed
+            if message["metadata"].get("stale"):
+                assert log.withdraws_before_calls, seed
+                assert [line for line in said_in(message) if len(line) == 4] == [
+                    line for line in said_in(whole) if len(line) == 4
+                ] or until not in (*log.waits, len(log.records)), seed
+                continue
             assert [line for line in said_in(message) if len(line) == 2] == [
-                prose(part) for part in now.parts if not isinstance(part, ToolPart)
+                prose(part) for part in now.parts if isinstance(part, Prose)
             ], seed
             if until in log.waits or until == len(log.records):
                 assert (said_in(message), message["metadata"]) == (said_in(whole), whole["metadata"]), seed
+                assert details(message) == details(whole), seed
             if until in log.waits and log.random.random() < 0.3:
                 message = whole  # a reload
-        states = [part["state"] for part in message["parts"] if "toolCallId" in part]
-        assert states == [TOOL_STATES[part.status] for part in now.parts if isinstance(part, ToolPart)], seed
 
 
 def test_the_ag_ui_client_shows_the_fold(node, session):
@@ -87,25 +110,32 @@ def test_the_ag_ui_client_shows_the_fold(node, session):
         log = RandomLog(seed)
         messages = [{"id": "prompt", "role": "user", "content": "hi"}]
         for answer, until in connections(log):
-            messages, interrupts = node.run(
+            messages, interrupts, custom = node.run(
                 """const agent = new HttpAgent({ url: "", fetch: replying([frames]), initialMessages });
-                await agent.runAgent();
-                return [agent.messages, agent.pendingInterrupts]""",
+                const custom = [];
+                await agent.runAgent({}, { onCustomEvent: ({ event }) => { custom.push(event) } });
+                return [agent.messages, agent.pendingInterrupts, custom]""",
                 frames=stream(RunEncoder(Run("thread", "run"), messages, session, answer), log, until),
                 initialMessages=messages,
             )
             parts = log.answer_at(until).parts
-            calls = [part for part in parts if isinstance(part, ToolPart)]
-            asked = [call.tool_call_id for call in calls if call.output is None and until in log.waits]
+            calls = calls_in(now := log.answer_at(until))
+            asked = [call.id for call in calls if call.asks_user and until in log.waits]
+            data = {
+                each["value"]["dataId"]: each["value"]["value"] for each in custom if each["name"] == "data"
+            }
+            assert {key: value for key, value in data.items() if value is not None} == {
+                datum.data_id: datum.value for datum in now.data
+            }, seed
             assert [each["id"] for each in interrupts] == asked, seed
             assert said_by(each for each in messages[1:] if each["role"] != "tool") == [
-                (part.name, part.input) if isinstance(part, ToolPart) else prose(part) for part in parts
+                prose(part) if isinstance(part, Prose) else Call.of(part)[2:4] for part in parts
             ], seed
             if any(each["role"] == "reasoning" and each["content"] for each in messages):
                 assert all(each.get("content") != "" for each in messages if each["role"] != "tool"), seed
             results = [each for each in messages if each["role"] == "tool"]
             assert sorted((each["toolCallId"], each["metadata"]["status"]) for each in results) == sorted(
-                (call.tool_call_id, call.status) for call in calls if call.output is not None
+                (call.id, call.status) for call in calls if not call.is_open
             ), seed
 
 
@@ -138,10 +168,30 @@ def test_responses_hold_the_fold_and_are_numbered_alike_on_every_replay(session)
                 state.handle_event(validate(event))
             assert types.count("response.output_item.added") == types.count("response.output_item.done"), seed
             output += validate(events[-1]).response.output
-        parts = log.answer_at(len(log.records)).parts
-        assert [item.content[0].text for item in output if item.type in ("message", "reasoning")] == [
-            part.text for part in parts if not isinstance(part, ToolPart)
-        ], seed
+        answer, last = log.answer_at(len(log.records)), live[-1][-1]["response"]
+        parts = answer.parts
+        said = {
+            item.id.split("_")[-1]: item.content[0].text
+            for item in output
+            if item.type in ("message", "reasoning")
+        }
+        # A response that has ended cannot take back its text.
+        last_wait = max(log.waits, default=0)
+        kept = {part.first_event_id: part.text for part in parts if isinstance(part, Prose)}
+        assert [each for each in said.items() if each[0] in kept or int(each[0]) > last_wait] == list(
+            kept.items()
+        ), seed
+        assert said == kept or log.withdraws_before_calls, seed
+        asked = [
+            call.id
+            for at in log.waits
+            for call in calls_in(log.answer_at(at))
+            if call.status == "awaiting_input"
+        ]
+        assert [item.call_id for item in output if item.type == "function_call"] == asked, seed
+        ours = last.get("unbroken", {})
+        assert (ours.get("output"), ours.get("resumptions", 0)) == (answer.output, answer.resumptions), seed
+        assert last["model"] == (answer.answered_by or "scripted"), seed
         assert {item.id: item.status for item in output if item.type == "mcp_call"} == {
             f"mcp_{part.tool_call_id}": "completed" if part.status == "ok" else "failed"
             for part in parts

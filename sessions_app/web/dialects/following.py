@@ -65,11 +65,6 @@ def _filled_in(frames: bytes, history: History) -> Iterator[bytes]:
 def follow(encoder: Encoder) -> AsyncGenerator[bytes]:
     """Refuse a log that cannot be read, or return the encoder's frames."""
     encoder.begin()
-    return go_on(encoder)
-
-
-def go_on(encoder: Encoder) -> AsyncGenerator[bytes]:
-    """The same for an encoder that has begun."""
     return _frames(encoder, None if encoder.over else checked_extent(encoder.session.id, encoder.cursor))
 
 
@@ -96,5 +91,5 @@ async def _waits_for_owner(encoder: Encoder) -> bool:
     if not encoder.waiting:
         return False
     # The fold alone cannot say: the log may go on past this batch, or a decision may be on its way.
-    call_ids = [call.tool_call_id for call in encoder.open_calls]
+    call_ids = [call.id for call in encoder.open_calls]
     return await db.read_log(chats.waits_for_owner, encoder.session.id, encoder.cursor, call_ids)

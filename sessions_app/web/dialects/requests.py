@@ -8,6 +8,7 @@ import msgspec
 from django.http import HttpRequest
 
 from ...errors import BadRequest, Refusal
+from ...models import Decision
 from ...store import decisions
 from ...store.access import Caller
 from .. import sessions
@@ -32,6 +33,17 @@ class Verdict(NamedTuple):
     call_id: str
     approved: bool
     reason: str | None = None
+
+
+class Reply(NamedTuple):
+    """To a question."""
+
+    request_id: str
+    value: Any
+
+
+class Declined(NamedTuple):
+    request_id: str
 
 
 def shaped(
@@ -90,13 +102,23 @@ def refuse_instructions(roles: Iterable[str]) -> None:
         raise Unsupported("a system message from the client", "Set SYSTEM_PROMPT on the server.")
 
 
-def decide(caller: Caller, session_id: UUID, verdicts: Iterable[Verdict]) -> None:
-    # A repeated verdict is dropped here, so that a request costs no more writes than it has calls.
-    for call_id, approved, reason in {verdict[:2]: verdict for verdict in verdicts}.values():
+def decide(caller: Caller, session_id: UUID, replies: Iterable[Verdict | Reply | Declined]) -> None:
+    """All are checked before any is stored. A repeat is dropped, so each call costs one write at most."""
+    distinct = {(type(each), repr(each[:2])): each for each in replies}.values()
+    checked = [_decision(caller, session_id, each) for each in distinct if not isinstance(each, Declined)]
+    if len(checked) < len(distinct):  # a run cannot go on without its answer
+        sessions.stop(caller, session_id)
+        return
+    for decision in checked:
         try:
-            verdict = decisions.verdict(caller, session_id, call_id, approved, reason or "")
-            sessions.decide(verdict)
+            sessions.decide(decision)
         except Refusal as refusal:
             # The stream then shows that the call was not run, which frees the client from asking again.
             if refusal.code != "ended":
                 raise
+
+
+def _decision(caller: Caller, session_id: UUID, given: Verdict | Reply) -> Decision:
+    if isinstance(given, Reply):
+        return decisions.reply(caller, session_id, given.request_id, given.value)
+    return decisions.verdict(caller, session_id, given.call_id, given.approved, given.reason or "")

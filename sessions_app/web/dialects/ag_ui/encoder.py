@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import msgspec
+
 from ....models import Session
-from ....protocol.fold import Answer, TextPart, ToolPart
+from ....protocol import events
+from ....protocol.answer import Answer, Prose, TextPart
 from ....protocol.phases import Phase
+from ..calls import Call
 from ..chats import Message
-from ..encoder import HISTORY, Encoder, Json, Prose, arguments_of, frame
+from ..encoder import HISTORY, Encoder, Json, facts_of, frame
 
 DECISION_SCHEMA = {
     "type": "object",
@@ -55,8 +59,10 @@ class RunEncoder(Encoder):
 
     def whole_messages(self) -> list[Json]:
         """The answer so far, in place of its frames."""
+        frames, self._frames = self._frames, []
+        self._messages, self._shown = [], set()
         self._retell(self._fold.answer.parts)
-        self._frames.clear()
+        self._frames = frames
         return self._messages
 
     def _on_begin(self) -> None:
@@ -64,9 +70,26 @@ class RunEncoder(Encoder):
         self._send("RUN_STARTED", **self._run.ids)
         if self._joins:
             self._send_snapshot()
+        self._send_asides_so_far()
         if part := self._prose:
             self._send_opening(part)
             self._on_delta(part, part.text)
+
+    def _send_asides_so_far(self) -> None:
+        answer = self._fold.answer
+        if self.phase is not Phase.STREAMING:
+            self._on_phase()
+        if answer.answered_by:
+            self._on_aside(events.Fallback(answer.answered_by))
+        for datum in answer.data:
+            self._on_aside(events.Data(datum.name, datum.data_id, datum.value))
+
+    def _on_aside(self, event: events.Aside) -> None:
+        fields = {name: value for name, value in msgspec.to_builtins(event).items() if name != "type"}
+        self._send("CUSTOM", name=event.type, value=fields)
+
+    def _on_phase(self) -> None:
+        self._send("CUSTOM", name="phase", value={"phase": self.phase})
 
     def _send_snapshot(self) -> None:
         messages = [*self._earlier, *self._messages]
@@ -103,62 +126,61 @@ class RunEncoder(Encoder):
         if not isinstance(part, TextPart):
             self._send("REASONING_END", messageId=message["id"])
 
-    def _on_call(self, call: ToolPart) -> None:
-        if call.tool_call_id not in self._shown:
-            self._shown.add(call.tool_call_id)
+    def _on_call(self, call: Call) -> None:
+        if call.id not in self._shown:
+            self._shown.add(call.id)
             self._send_call(call)
-        if call.output is not None:
+        if not call.is_open:
             message_id = f"{self._prefix}result-{call.first_event_id}"
+            about = {"status": call.status, "decidedBy": call.decided_by, "undecided": call.undecided}
             result = {
                 "role": "tool",
-                "toolCallId": call.tool_call_id,
-                "content": call.output,
-                "metadata": {"status": call.status},
+                "toolCallId": call.id,
+                "content": call.output_text,
+                "metadata": {name: value for name, value in about.items() if value},
             }
             self._messages.append({"id": message_id, **result})
             self._send("TOOL_CALL_RESULT", messageId=message_id, **result)
 
-    def _send_call(self, call: ToolPart) -> None:
+    def _send_call(self, call: Call) -> None:
         parent = next((each for each in reversed(self._messages) if each["role"] != "tool"), None)
         if not parent or parent["role"] != "assistant":
             self._messages.append(parent := {"id": self._prefix + call.first_event_id, "role": "assistant"})
-        call_id, arguments = call.tool_call_id, arguments_of(call)
-        function = {"name": call.name, "arguments": arguments}
-        parent.setdefault("toolCalls", []).append({"id": call_id, "type": "function", "function": function})
+        function = {"name": call.name, "arguments": call.arguments}
+        parent.setdefault("toolCalls", []).append({"id": call.id, "type": "function", "function": function})
         self._send(
-            "TOOL_CALL_START", toolCallId=call_id, toolCallName=call.name, parentMessageId=parent["id"]
+            "TOOL_CALL_START", toolCallId=call.id, toolCallName=call.name, parentMessageId=parent["id"]
         )
-        self._send("TOOL_CALL_ARGS", toolCallId=call_id, delta=arguments)
-        self._send("TOOL_CALL_END", toolCallId=call_id)
+        self._send("TOOL_CALL_ARGS", toolCallId=call.id, delta=function["arguments"])
+        self._send("TOOL_CALL_END", toolCallId=call.id)
 
-    def _on_withdrawal(self, count: int) -> None:
-        del self._messages[-count:]
+    def _on_withdrawal(self, first_event_ids: set[str]) -> None:
+        self.whole_messages()
         self._send_snapshot()
 
     def _on_pause(self) -> None:
-        interrupts = [
-            {
-                "id": call.tool_call_id,
-                "reason": "tool_call",
-                "toolCallId": call.tool_call_id,
-                "responseSchema": DECISION_SCHEMA,
-            }
-            for call in self.open_calls
-        ]
+        interrupts = list(map(_interrupt, self.asked))
         self._send("RUN_FINISHED", **self._run.ids, outcome={"type": "interrupt", "interrupts": interrupts})
 
     def _on_end(self, answer: Answer) -> None:
         used: Json = {}
         if usage := answer.usage:
             tokens = {"inputTokens": usage.input_tokens, "outputTokens": usage.output_tokens}
-            used["usage"] = [{"model": self.session.model, **tokens}]
+            used["usage"] = [{"model": answer.answered_by or self.session.model, **tokens}]
         if answer.error:
             self._send("RUN_ERROR", message=answer.error.message, code=answer.error.code, **used)
         elif answer.phase is Phase.CANCELLED:
             self._send("RUN_FINISHED", **self._run.ids, outcome={"type": "cancelled"}, **used)
         else:
-            result = {"finishReason": answer.finish_reason}
+            result = {"finishReason": answer.finish_reason} | facts_of(answer)
             self._send("RUN_FINISHED", **self._run.ids, outcome={"type": "success"}, result=result, **used)
+
+
+def _interrupt(call: Call) -> Json:
+    if call.is_question:
+        asked = {"message": call.input["question"], "responseSchema": call.input["schema"]}
+        return {"id": call.id, "reason": "input_required", "toolCallId": call.id, **asked}
+    return {"id": call.id, "reason": "tool_call", "toolCallId": call.id, "responseSchema": DECISION_SCHEMA}
 
 
 def _has_reasoning(messages: Sequence[Json]) -> bool:

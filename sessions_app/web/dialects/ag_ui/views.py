@@ -10,7 +10,7 @@ from django.urls import path
 
 from ....errors import BadRequest, NotFound
 from ....models import Session
-from ....protocol.answer import Answer
+from ....protocol.answer import Answer, InputPart
 from ....store import chats
 from ....store.access import Caller
 from ...endpoint import endpoint
@@ -20,7 +20,19 @@ from ...waiting import count_stream
 from ..chats import Chat, Choice, Message, prompt_id, stop
 from ..encoder import Json
 from ..following import stream_of
-from ..requests import Content, Key, Verdict, body_of, data_of, decide, prompt_of, refuse_instructions, shaped
+from ..requests import (
+    Content,
+    Declined,
+    Key,
+    Reply,
+    Verdict,
+    body_of,
+    data_of,
+    decide,
+    prompt_of,
+    refuse_instructions,
+    shaped,
+)
 from .encoder import Run, RunEncoder
 
 
@@ -43,10 +55,11 @@ class _Resume(msgspec.Struct, rename="camel"):
     status: Literal["resolved", "cancelled"]
     payload: Any = None
 
-    @property
-    def verdict(self) -> Verdict:
+    def meaning(self, is_question: bool) -> Verdict | Reply | Declined:
         if self.status == "cancelled":
-            return Verdict(self.interrupt_id, False)
+            return Declined(self.interrupt_id) if is_question else Verdict(self.interrupt_id, False)
+        if is_question:
+            return Reply(self.interrupt_id, self.payload)
         decision = shaped(self.payload or {}, DecisionBody, ignored=())
         return Verdict(self.interrupt_id, decision.approved, decision.reason)
 
@@ -66,7 +79,6 @@ def run(request: HttpRequest, caller: Caller) -> HttpResponseBase:
     posted = [Message(*msgspec.structs.astuple(shaped(each, _Message))) for each in body.messages]
     refuse_instructions(message.role for message in posted)
     resume = body.resume or []
-    verdicts = [entry.verdict for entry in resume]
     if not (posted or resume):
         raise BadRequest("prompt is required", "prompt_required")
     chat = Chat(request, caller, body.thread_id, posted)
@@ -77,9 +89,9 @@ def run(request: HttpRequest, caller: Caller) -> HttpResponseBase:
         prompt = prompt_of(shaped(body.messages[-1], _Prompt).content)
         session, answer = chat.ask(prompt, choice, attempt=body.run_id)
     else:
-        session_id = _session_to_resume(chat, last)
-        decide(caller, session_id, verdicts)
-        session, answer = chat.answer(session_id)
+        session, answer = chat.answer(_session_to_resume(chat, last))
+        questions = {part.request_id for part in answer.parts if isinstance(part, InputPart)}
+        decide(caller, session.id, [entry.meaning(entry.interrupt_id in questions) for entry in resume])
     encoder = RunEncoder(Run(body.thread_id, body.run_id), body.messages, session, answer)
     return stream_of(request, caller, encoder)
 

@@ -1,38 +1,20 @@
-"""An answer as one assistant message: streamed in chunks, or whole."""
+"""An answer as the chunks of one assistant message.
+
+The only thing that the client can take back is its last step, whole. So a withdrawal resets that step,
+and tells again what stays of it.
+"""
 
 from collections.abc import Sequence
 
-import msgspec
-
 from ....models import Session
-from ....protocol.fold import Answer, Part, TextPart, ToolPart
+from ....protocol import events
+from ....protocol.answer import Answer, Part, Prose
 from ....protocol.phases import Phase
-from ...sessions import Reason
-from ..encoder import Encoder, Json, Prose
-from ..requests import Content
+from ..calls import Call
+from ..encoder import Encoder, facts_of
+from .messages import HeldPart, call_fields, kind_of, metadata, result_fields, state_of, verdict_fields
 
 FINISH_REASONS = {"stop": "stop", "length": "length", "content_filter": "content-filter"}
-TOOL_STATES = {
-    "awaiting_approval": "approval-requested",
-    "running": "input-available",
-    "ok": "output-available",
-    "denied": "output-denied",
-    "error": "output-error",
-    "interrupted": "output-error",
-}
-
-
-class Approval(msgspec.Struct):
-    approved: bool | None = None
-    reason: Reason | None = None
-
-
-class HeldPart(Content, rename="camel"):
-    """A part that the client has already. It adds a reply's chunks to the message that it posted."""
-
-    tool_call_id: str = ""
-    state: str = ""
-    approval: Approval | None = None
 
 
 class MessageEncoder(Encoder):
@@ -41,71 +23,128 @@ class MessageEncoder(Encoder):
         self._held = held
         self._shown = {part.tool_call_id for part in held}
         self._asked = {part.tool_call_id for part in held if part.approval}
-        self._in_step = False
-        self._last_in_step: Part | None = None
+        # The type of each data part that the client has, by its id.
+        self._data = {str(part.id): part.type for part in held if part.type.startswith("data-")}
+        self._step_from: int | None = None  # the first event that the open step may show
+        self._after_call = False
+        self._open_in_step: set[str] = set()
 
     def _on_begin(self) -> None:
-        self._send("start", messageId=self.session.id, messageMetadata=metadata(self.session, Answer()))
-        held = self._held
-        if held and not held[-1].tool_call_id:
-            # The client's last step has no call, so its prose may be cut short, or withdrawn.
-            self._on_withdrawal(1)
-            held = held[: max((at for at, part in enumerate(held) if part.type == "step-start"), default=0)]
-        kept = sum(bool(part.tool_call_id) or part.type in ("text", "reasoning") for part in held)
-        parts = self._fold.answer.parts
-        calls = [part for part in parts[:kept] if isinstance(part, ToolPart)]
-        if calls and not self._in_step:
-            self._in_step, self._last_in_step = True, calls[-1]
-        self._retell([*calls, *parts[kept:]])
+        told = metadata(self.session, Answer(self.phase)) | facts_of(self._fold.answer)
+        told.pop("output", None)  # the client merges metadata deeply, so this goes only once, at the end
+        self._send("start", messageId=self.session.id, messageMetadata=told)
+        held, self._held = self._held, ()
+        self._retell(self._catch_up_with(held) if held else self._fold.answer.parts)
+        self._send_all_data()
 
-    def _enter_step(self, part: Part) -> None:
-        last = self._last_in_step
-        if isinstance(part, ToolPart):
-            begins = isinstance(last, ToolPart) and self.open_calls == [part]
-        else:
-            # `reset-step` drops a whole step, so what a takeover may withdraw shares none with what it keeps.
-            begins = isinstance(last, ToolPart) or (
-                last is not None and self._unsettled(part) != self._unsettled(last)
+    def _catch_up_with(self, held: Sequence[HeldPart]) -> list[Part]:
+        """Make the client's parts right as far as they go, and return those that it has yet to be told."""
+        step_at = max((at for at, part in enumerate(held) if part.type == "step-start"), default=0)
+        earlier, in_step = _held_signs(held[:step_at]), _held_signs(held[step_at:])
+        parts = self._fold.answer.parts
+        signs = list(map(_sign, parts))
+        kept = len(earlier)
+        if signs[:kept] != earlier:
+            self._confess_stale()
+            kept = max(
+                (at + 1 for at, sign in enumerate(signs) if sign[0] == "call" and sign in earlier), default=0
             )
-        if begins:
+        self._step_from = int(parts[kept - 1].first_event_id) + 1 if kept else 0
+        if in_step and in_step[-1][0] == "call" and signs[kept : kept + len(in_step)] == in_step:
+            self._after_call = True
+            self._open_in_step = {key for kind, key in in_step if kind == "call"}
+            kept += len(in_step)
+        else:  # its prose may be cut short, or withdrawn
+            self._reset_step(parts[kept:])
+        return [*(part for part in parts[:kept] if not isinstance(part, Prose)), *parts[kept:]]
+
+    def _reset_step(self, parts_in_it: Sequence[Part]) -> None:
+        self._send("reset-step")
+        call_ids = {Call.of(part).id for part in parts_in_it if not isinstance(part, Prose)}
+        self._shown -= call_ids
+        self._asked -= call_ids
+        self._after_call, self._open_in_step = False, set()
+
+    def _confess_stale(self) -> None:
+        """The client has withdrawn text in a step that is out of reach. A replay removes it."""
+        self._send("message-metadata", messageMetadata={"stale": True})
+
+    def _enter_step(self, first_event_id: str) -> None:
+        # The client looks for approvals and questions in its last step only, so an open call holds that.
+        if self._after_call and not self._open_in_step:
             self._leave_step()
-        if not self._in_step:
+        if self._step_from is None:
+            self._step_from = int(first_event_id)
             self._send("start-step")
-        self._in_step, self._last_in_step = True, part
 
     def _leave_step(self) -> None:
-        if self._in_step:
+        if self._step_from is not None:
             self._send("finish-step")
-        self._in_step = False
+        self._step_from, self._after_call = None, False
 
     def _on_open(self, part: Prose) -> None:
-        self._enter_step(part)
-        self._send(f"{_kind(part)}-start", id=part.first_event_id)
+        self._enter_step(part.first_event_id)
+        self._after_call = False
+        self._send(f"{kind_of(part)}-start", id=part.first_event_id)
 
     def _on_delta(self, part: Prose, delta: str) -> None:
-        self._send(f"{_kind(part)}-delta", id=part.first_event_id, delta=delta)
+        self._send(f"{kind_of(part)}-delta", id=part.first_event_id, delta=delta)
 
     def _on_close(self, part: Prose, whole: bool) -> None:
-        self._send(f"{_kind(part)}-end", id=part.first_event_id)
+        self._send(f"{kind_of(part)}-end", id=part.first_event_id)
 
-    def _on_call(self, call: ToolPart) -> None:
-        call_id = call.tool_call_id
-        if call_id not in self._shown:
-            self._shown.add(call_id)
-            self._enter_step(call)
-            self._send("tool-input-available", toolName=call.name, **_call_fields(call))
-        if call.status in ("awaiting_approval", "denied") and call_id not in self._asked:
-            self._asked.add(call_id)
-            self._send("tool-approval-request", approvalId=call_id, toolCallId=call_id)
-        if call_id in self._asked and call.status != "awaiting_approval":
-            self._asked.remove(call_id)
-            self._send("tool-approval-response", approvalId=call_id, approved=call.status != "denied")
-        if call.output is not None:
-            self._send(f"tool-{TOOL_STATES[call.status]}", toolCallId=call_id, **_result_fields(call))
+    def _on_call(self, call: Call) -> None:
+        if call.id not in self._shown:
+            self._shown.add(call.id)
+            self._after_call &= call.is_open  # calls that are told again, ended, may have shared a step
+            self._enter_step(call.first_event_id)
+            self._after_call = True
+            self._open_in_step.add(call.id)
+            self._send("tool-input-available", toolName=call.name, **call_fields(call))
+        state = state_of(call)
+        if state in ("approval-requested", "output-denied") and call.id not in self._asked:
+            self._asked.add(call.id)
+            self._send("tool-approval-request", approvalId=call.id, toolCallId=call.id)
+        if call.id in self._asked and state != "approval-requested":
+            self._asked.remove(call.id)
+            self._send("tool-approval-response", approvalId=call.id, **verdict_fields(call))
+        if not call.is_open:
+            self._open_in_step.discard(call.id)
+            self._send(f"tool-{state}", toolCallId=call.id, **result_fields(call))
 
-    def _on_withdrawal(self, count: int) -> None:
-        self._send("reset-step")
-        self._in_step, self._last_in_step = True, None
+    def _on_aside(self, event: events.Aside) -> None:
+        if isinstance(event, events.Data):
+            self._send_data(event.data_id, f"data-{event.name}", event.value)
+        else:
+            self._send("message-metadata", messageMetadata=facts_of(self._fold.answer))
+
+    def _send_data(self, data_id: str, part_type: str, value: object) -> None:
+        """The client cannot remove a part, and replaces only one of the same type. Null stands for gone."""
+        earlier_type = self._data.pop(data_id, None)
+        if earlier_type and (value is None or earlier_type != part_type):
+            self._send(earlier_type, id=data_id, data=None)
+        if value is not None:
+            self._data[data_id] = part_type
+            self._send(part_type, id=data_id, data=value)
+
+    def _send_all_data(self) -> None:
+        data = self._fold.answer.data
+        for gone in sorted(self._data.keys() - {datum.data_id for datum in data}):
+            self._send_data(gone, "", None)
+        for datum in data:
+            self._send_data(datum.data_id, f"data-{datum.name}", datum.value)
+
+    def _on_phase(self) -> None:
+        self._send("message-metadata", messageMetadata={"phase": self.phase})
+
+    def _on_withdrawal(self, first_event_ids: set[str]) -> None:
+        step_from = self._step_from or 0
+        if min(map(int, first_event_ids)) < step_from:
+            self._confess_stale()
+        staying = [part for part in self._fold.answer.parts if int(part.first_event_id) >= step_from]
+        self._reset_step(staying)
+        self._retell(staying)
+        self._send_all_data()
 
     def _on_pause(self) -> None:
         self._leave_step()
@@ -127,48 +166,11 @@ class MessageEncoder(Encoder):
         self._frames.append(b"data: [DONE]\n\n")
 
 
-def metadata(session: Session, answer: Answer) -> Json:
-    fields = {
-        "conversationId": session.conversation_id,
-        "phase": answer.phase,
-        "finishReason": answer.finish_reason,
-        "usage": answer.usage,
-        "error": answer.error,
-    }
-    return {name: value for name, value in fields.items() if value}
+def _sign(part: Part) -> tuple[str, str]:
+    """What a part is known by on both sides: the client does not keep the ids of text."""
+    return (kind_of(part), part.text) if isinstance(part, Prose) else ("call", Call.of(part).id)
 
 
-def whole_message(session: Session, answer: Answer) -> Json:
-    parts: list[Json] = []
-    for before, part in zip([None, *answer.parts], answer.parts, strict=False):
-        if not before or (isinstance(before, ToolPart) and not isinstance(part, ToolPart)):
-            parts.append({"type": "step-start"})
-        if isinstance(part, Prose | ToolPart):
-            parts.append(_whole_part(part))
-    return {"id": session.id, "role": "assistant", "metadata": metadata(session, answer), "parts": parts}
-
-
-def _whole_part(part: Prose | ToolPart) -> Json:
-    if not isinstance(part, ToolPart):
-        return {"type": _kind(part), "text": part.text, "state": "done"}
-    whole = {"type": f"tool-{part.name}", "state": TOOL_STATES[part.status]}
-    whole |= _call_fields(part) | _result_fields(part)
-    if part.status == "awaiting_approval":
-        return {**whole, "approval": {"id": part.tool_call_id}}
-    if part.status == "denied":
-        return {**whole, "approval": {"id": part.tool_call_id, "approved": False}}
-    return whole
-
-
-def _kind(part: Prose) -> str:
-    return "text" if isinstance(part, TextPart) else "reasoning"
-
-
-def _call_fields(call: ToolPart) -> Json:
-    # Without `providerExecuted`, the client would try to run the tool itself.
-    return {"toolCallId": call.tool_call_id, "input": call.input, "providerExecuted": True}
-
-
-def _result_fields(call: ToolPart) -> Json:
-    name = {"output-available": "output", "output-error": "errorText"}.get(TOOL_STATES[call.status])
-    return {name: call.output} if name else {}
+def _held_signs(held: Sequence[HeldPart]) -> list[tuple[str, str]]:
+    ours = (part for part in held if part.tool_call_id or part.type in ("text", "reasoning"))
+    return [("call", part.tool_call_id) if part.tool_call_id else (part.type, part.text) for part in ours]

@@ -1,5 +1,6 @@
 """Send, resume, stop, and the messages to show after a reload."""
 
+from collections.abc import Iterator
 from itertools import chain, starmap
 from typing import Annotated, Any, Literal
 
@@ -20,11 +21,13 @@ from ...pieces import json_array, large_json
 from ...routes import SLOW, on
 from ...sessions import may_read
 from ...waiting import count_stream
+from ..calls import QUESTION_TOOL
 from ..chats import Chat, Choice, Message, prompt_id, stop
 from ..encoder import Json
 from ..following import stream_of
-from ..requests import Key, Verdict, data_of, decide, prompt_of, refuse_instructions, shaped
-from .encoder import HeldPart, MessageEncoder, whole_message
+from ..requests import Declined, Key, Reply, Verdict, data_of, decide, prompt_of, refuse_instructions, shaped
+from .encoder import MessageEncoder
+from .messages import HeldPart, whole_message
 
 
 class _Message(msgspec.Struct):
@@ -54,7 +57,7 @@ def send(request: HttpRequest, caller: Caller) -> HttpResponseBase:
     last = next(named, body.messages[-1]) if submits else body.messages[-1]
     if last.role == "assistant":
         session_id = chat.session_of(Message(last.id, last.role))
-        decide(caller, session_id, _verdicts(last))
+        decide(caller, session_id, _replies(last))
         return _reply(request, caller, MessageEncoder(*chat.answer(session_id), held=last.parts))
     # An edit or a regenerate may be meant twice; a message's first sending cannot.
     attempt = "first" if submits and not body.message_id else ""
@@ -62,12 +65,15 @@ def send(request: HttpRequest, caller: Caller) -> HttpResponseBase:
     return _reply(request, caller, MessageEncoder(*asked))
 
 
-def _verdicts(message: _Message) -> list[Verdict]:
-    return [
-        Verdict(part.tool_call_id, part.approval.approved, part.approval.reason)
-        for part in message.parts
-        if part.state == "approval-responded" and part.approval and part.approval.approved is not None
-    ]
+def _replies(message: _Message) -> Iterator[Verdict | Reply | Declined]:
+    for part in message.parts:
+        if part.state == "approval-responded" and part.approval and part.approval.approved is not None:
+            yield Verdict(part.tool_call_id, part.approval.approved, part.approval.reason)
+        elif part.type == f"tool-{QUESTION_TOOL}" and not part.provider_executed:
+            if part.state == "output-available":
+                yield Reply(part.tool_call_id, part.output)
+            elif part.state == "output-error":
+                yield Declined(part.tool_call_id)
 
 
 def resume(request: HttpRequest, caller: Caller, chat_id: str) -> HttpResponseBase:

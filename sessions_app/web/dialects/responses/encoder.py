@@ -1,17 +1,19 @@
 """A stretch of a log as one response.
 
-A response ends where its answer waits for approvals, and the one that decides them goes on from there.
+A response ends where its answer waits for its user, and the one with their replies goes on from there.
 Its events depend on the log alone, never on how it was read, so every replay numbers them alike.
 """
 
+import copy
 import math
 from typing import Any
 
 from ....models import Session
 from ....protocol import events
-from ....protocol.fold import Answer, TextPart, ToolPart
+from ....protocol.answer import Answer, Prose, TextPart
 from ....protocol.phases import Phase
-from ..encoder import Encoder, Json, Prose, frame
+from ..calls import Call
+from ..encoder import Encoder, Json, facts_of, frame
 from .items import APPROVAL_PREFIX, Item, content
 
 CUT_SHORT = {"length": "max_output_tokens", "content_filter": "content_filter"}
@@ -31,7 +33,7 @@ class ResponseEncoder(Encoder):
         self._added = 0
         self._items: list[Item] = []
         self._calls: dict[str, Item] = {}
-        self._outcome: Json = {"status": "in_progress"}
+        self._outcome: Json = {}
 
     @property
     def id(self) -> str:
@@ -40,7 +42,17 @@ class ResponseEncoder(Encoder):
     @property
     def waiting(self) -> bool:
         # The decisions that began this response may reach the log one by one.
-        return super().waiting and any(int(call.first_event_id) > self.after for call in self.open_calls)
+        return super().waiting and any(int(call.first_event_id) > self.after for call in self.asked)
+
+    @property
+    def sequence_number(self) -> int:
+        return self._sequence_number
+
+    def copy_for(self, session: Session) -> "ResponseEncoder":
+        """One that goes on by itself, and knows the session's row as it is now."""
+        twin = copy.deepcopy(self, {id(self.session): session})
+        twin._queued = session.phase == Phase.QUEUED
+        return twin
 
     def mute(self) -> None:
         self.starting_after = math.inf
@@ -51,22 +63,31 @@ class ResponseEncoder(Encoder):
         return successor
 
     def response(self) -> Json:
-        usage = self._fold.answer.usage  # reading the answer also brings the open item's text up to date
+        answer = self._fold.answer  # reading it also brings the open item's text up to date
+        data = [{"name": each.name, "dataId": each.data_id, "value": each.value} for each in answer.data]
+        approvers = sorted(
+            {call.approver for call in self.open_calls if call.status == "awaiting_approval"} - {""}
+        )
+        ours = facts_of(answer) | {
+            name: some for name, some in [("data", data), ("approvers", approvers)] if some
+        }
         return {
             "id": self.id,
             "object": "response",
             "created_at": int(self.session.created_at.timestamp()),
-            "model": self.session.model,
+            "model": answer.answered_by or self.session.model,
             "background": True,
             "previous_response_id": self.previous_id if self.previous_id.startswith("resp_") else None,
             "output": [item.to_json() for item in self._items],
             "parallel_tool_calls": True,
             "tool_choice": "auto",
             "tools": [],
-            "usage": usage and _usage_json(usage),
+            "usage": answer.usage and _usage_json(answer.usage),
             "error": None,
             "incomplete_details": None,
+            "status": "queued" if self.phase is Phase.QUEUED else "in_progress",
             **self._outcome,
+            **({"unbroken": ours} if ours else {}),
         }
 
     def apply(self, records: list[events.Record]) -> None:
@@ -78,8 +99,9 @@ class ResponseEncoder(Encoder):
             super().apply([record])
 
     def _adds_call(self, event: events.Event) -> bool:
-        asked = {call.tool_call_id for call in self.open_calls}
-        return isinstance(event, events.ToolApproval | events.ToolStart) and event.tool_call_id not in asked
+        if isinstance(event, events.ToolStart):
+            return event.tool_call_id not in self._fold.calls
+        return isinstance(event, events.ToolApproval | events.InputRequest)
 
     def _send(self, frame_type: str, **fields: Any) -> None:
         self._sequence_number += 1
@@ -97,7 +119,7 @@ class ResponseEncoder(Encoder):
         # Only a saved answer, which stands in for a pruned log, has such parts.
         self._retell(part for part in self._fold.answer.parts if int(part.first_event_id) > self.after)
 
-    def _add(self, item_id: str, part: Prose | ToolPart) -> Item:
+    def _add(self, item_id: str, part: Prose | Call) -> Item:
         self._items.append(item := Item(item_id, self._added, part))
         self._added += 1
         self._send("output_item.added", output_index=item.index, item=item.to_json(empty=True))
@@ -127,23 +149,34 @@ class ResponseEncoder(Encoder):
         self._send_about(item, "content_part.done", content_index=0, part=content(part, part.text))
         self._finish(item)
 
-    def _on_call(self, call: ToolPart) -> None:
-        if call.status == "awaiting_approval":
+    def _on_call(self, call: Call) -> None:
+        if call.asks_user or call.is_question:
             return  # asked for at the pause, when a client can answer it
-        if not (item := self._calls.get(call.tool_call_id)):
-            item = self._calls[call.tool_call_id] = self._add(f"mcp_{call.tool_call_id}", call)
+        if not (item := self._calls.get(call.id)):
+            item = self._calls[call.id] = self._add(f"mcp_{call.id}", call)
             self._send_about(item, "mcp_call.in_progress")
-        if call.output is not None:
-            item.status = "completed" if call.status == "ok" else "failed"
+        if not call.is_open:
+            item.part, item.status = call, "completed" if call.status == "ok" else "failed"
             self._send_about(item, f"mcp_call.{item.status}")
             self._finish(item)
 
-    def _on_withdrawal(self, count: int) -> None:
-        del self._items[-count:]
+    def _on_aside(self, event: events.Aside) -> None:
+        """The API has no event for these. Each `response` from now on shows them."""
+
+    def _on_phase(self) -> None:
+        """A frame for it would not be numbered alike on every replay."""
+
+    def _on_withdrawal(self, first_event_ids: set[str]) -> None:
+        self._items = [item for item in self._items if item.part.first_event_id not in first_event_ids]
 
     def _on_pause(self) -> None:
         for call in self.open_calls:
-            self._finish(self._add(APPROVAL_PREFIX + call.tool_call_id, call))
+            if call.asks_user:
+                self._finish(self._add(("fc_" if call.is_question else APPROVAL_PREFIX) + call.id, call))
+            elif item := self._calls.get(
+                call.id
+            ):  # it waits for an approver; a later response has its result
+                self._finish(item)
         self._conclude("completed")
 
     def _on_end(self, answer: Answer) -> None:
@@ -167,7 +200,7 @@ def _usage_json(usage: events.Usage) -> Json:
         "input_tokens": usage.input_tokens,
         "output_tokens": usage.output_tokens,
         "total_tokens": usage.input_tokens + usage.output_tokens,
-        # Required by the API, and not kept in the log.
-        "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+        # The API requires all of these, but the log does not keep those that are 0.
+        "input_tokens_details": {"cached_tokens": usage.cached_input_tokens, "cache_write_tokens": 0},
         "output_tokens_details": {"reasoning_tokens": 0},
     }

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from ....protocol.fold import TextPart, ToolPart
-from ..encoder import Json, Prose, arguments_of
+from ....protocol.answer import Prose, TextPart
+from ..calls import Call
+from ..encoder import Json
 
 APPROVAL_PREFIX = "mcpr_"
 
@@ -12,21 +13,24 @@ APPROVAL_PREFIX = "mcpr_"
 class Item:
     id: str
     index: int  # in the stream, which cannot take an item back
-    part: Prose | ToolPart
+    part: Prose | Call
     status: str = "in_progress"
 
     def to_json(self, empty: bool = False) -> Json:
         part = self.part
-        if isinstance(part, ToolPart):
+        if isinstance(part, Call):
             return self._call_json(part)
         item = {"id": self.id, "status": self.status, "content": [] if empty else [content(part, part.text)]}
         if isinstance(part, TextPart):
             return {**item, "type": "message", "role": "assistant"}
         return {**item, "type": "reasoning", "summary": []}
 
-    def _call_json(self, call: ToolPart) -> Json:
+    def _call_json(self, call: Call) -> Json:
+        item = {"id": self.id, "name": call.name, "arguments": call.arguments}
+        if call.is_question:  # the one kind of call whose output the client gives
+            return {**item, "type": "function_call", "call_id": call.id, "status": "completed"}
         # Of this API's kinds of call, MCP's is the one that the server runs and a person may approve.
-        item = {"id": self.id, "server_label": "unbroken", "name": call.name, "arguments": arguments_of(call)}
+        item["server_label"] = "unbroken"
         if self.id.startswith(APPROVAL_PREFIX):
             return {**item, "type": "mcp_approval_request"}
         item |= {"type": "mcp_call", "status": self.status}

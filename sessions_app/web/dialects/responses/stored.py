@@ -1,4 +1,4 @@
-"""Finding a response in its session's log. These read the database, so they run on its threads."""
+"""Finding a response in its session's log. These read the database, so they run on a request's thread."""
 
 import contextlib
 import re
@@ -6,30 +6,38 @@ from uuid import UUID
 
 from ....errors import NotFound, Refusal
 from ....models import Session
-from ....protocol.events import Record
-from ....store import access, log
+from ....store import access, log, shared
 from ....store.access import Caller
 from .encoder import ResponseEncoder
 
+RESUME_EVENTS = 1000  # a reader who resumes is seldom further behind
 RESPONSE_ID = re.compile(r"resp_([0-9a-f]{32})(?:_([1-9][0-9]{0,9}))?")
 
 
-def at_start(caller: Caller, response_id: str) -> ResponseEncoder:
-    """The response's encoder, not yet begun."""
+def to_stream(caller: Caller, response_id: str, starting_after: int = -1) -> ResponseEncoder:
+    """The response's encoder, no further on than that sequence number."""
     session, after = locate(caller, response_id)
     if session.pruned:
         raise Refusal(410, "pruned", "This response's events were pruned. Retrieve it without `stream`.")
-    return _skip_to(session, after, _records(session) if after else [])
+    encoder = None
+    if starting_after > RESUME_EVENTS and (extent := log.extent(session.id)):
+        encoder = _shared(session, after, until=extent.last_id - RESUME_EVENTS)
+    if not encoder or encoder.over or encoder.sequence_number > starting_after:
+        encoder = _at_start(session, after)
+    encoder.starting_after = starting_after
+    return encoder
 
 
 def so_far(caller: Caller, response_id: str) -> ResponseEncoder:
     """The response's encoder, muted, after all of it that is in the log."""
     session, after = locate(caller, response_id)
     if session.pruned:
-        encoder, records = ResponseEncoder(session, log.answer_of(session), after), []
+        encoder = _muted(ResponseEncoder(session, log.answer_of(session), after))
     else:
-        encoder = _skip_to(session, after, records := _records(session))
-    _run(encoder, records)
+        encoder = _shared(session, after)
+    # A step's calls are committed together, so a whole log never ends between them.
+    if encoder.waiting and not encoder.over:
+        encoder.pause()
     return encoder
 
 
@@ -40,24 +48,39 @@ def locate(caller: Caller, response_id: str) -> tuple[Session, int]:
     raise NotFound("response")
 
 
-def _records(session: Session) -> list[Record]:
-    return [entry.record for entry in log.entries(session.id)]
-
-
-def _skip_to(session: Session, after: int, records: list[Record]) -> ResponseEncoder:
+def _at_start(session: Session, after: int) -> ResponseEncoder:
+    """Not yet begun. A response can begin only where an earlier one of its session has ended."""
     encoder = ResponseEncoder(session)
     while encoder.after < after:
-        _run(encoder, records)
-        if not encoder.waiting or encoder.cursor > after:
+        earlier = _advanced(session, encoder, None)
+        if not earlier.waiting or earlier.cursor > after:
             raise NotFound("response")
-        encoder = encoder.successor()
+        encoder = earlier.successor()
     return encoder
 
 
-def _run(encoder: ResponseEncoder, records: list[Record]) -> None:
+def _shared(session: Session, after: int, until: int | None = None) -> ResponseEncoder:
+    return _advanced(session, _at_start(session, after), until)
+
+
+def _advanced(session: Session, fresh: ResponseEncoder, until: int | None) -> ResponseEncoder:
+    """A muted encoder of the same response, at the end of the log or at `until`.
+
+    All readers advance the same two: one at the end for retrieves, and one a little behind it for resumes.
+    """
+    with shared.reading((session.id, fresh.after, until is None), lambda: fresh) as reading:
+        reading.size = reading.size or len(session.prompt) + len(session.answer)  # the encoder keeps the row
+        encoder = _muted(reading.state)
+        for page in log.pages(session.id, encoder.cursor):
+            records = [record for record in page if until is None or record.id <= until]
+            if encoder.over or not records:
+                break
+            reading.count(records)
+            encoder.apply(records)
+        return encoder.copy_for(session)
+
+
+def _muted(encoder: ResponseEncoder) -> ResponseEncoder:
     encoder.mute()
     encoder.begin()
-    encoder.apply(records[encoder.cursor :])
-    # A step's calls are committed together, so a whole log never ends between them.
-    if encoder.waiting and not encoder.over:
-        encoder.pause()
+    return encoder

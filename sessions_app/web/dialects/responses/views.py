@@ -19,8 +19,9 @@ from ...endpoint import endpoint, json_reply
 from ...routes import URGENT, on
 from ...sessions import Reason, may_read, start, stop, whole_number
 from ...waiting import JSON_PING, count_stream, late_json
-from ..following import REVOKED, follow, go_on, stream_of
-from ..requests import Content, Unsupported, Verdict, body_of, decide, prompt_of, refuse_instructions
+from ..calls import Call
+from ..following import REVOKED, follow, stream_of
+from ..requests import Content, Reply, Unsupported, Verdict, body_of, decide, prompt_of, refuse_instructions
 from . import stored
 from .encoder import ResponseEncoder, id_of
 from .items import APPROVAL_PREFIX
@@ -46,12 +47,18 @@ DEFAULTS = {
 
 
 class _InputItem(msgspec.Struct):
-    type: Literal["message", "mcp_approval_response"] = "message"
+    type: Literal["message", "mcp_approval_response", "function_call_output"] = "message"
     role: str = ""
     content: str | list[Content] = ""
     approval_request_id: str = ""
     approve: bool | None = None
     reason: Reason | None = None
+    call_id: str = ""
+    output: str = ""
+
+    @property
+    def replies_to(self) -> str:
+        return self.call_id if self.type == "function_call_output" else self.approval_request_id
 
 
 class _Create(msgspec.Struct):
@@ -70,7 +77,7 @@ def create(request: HttpRequest, caller: Caller) -> HttpResponseBase:
     refuse_instructions(item.role for item in items)
     if body.stream or not body.background:
         count_stream(request, caller)
-    if items and all(item.type == "mcp_approval_response" for item in items):
+    if items and all(item.type != "message" for item in items):
         encoder = _decide(caller, body.previous_response_id, items)
     else:
         encoder = _ask(request, caller, body, items)
@@ -133,29 +140,44 @@ def _ask(request: HttpRequest, caller: Caller, body: _Create, items: list[_Input
     session = start(request, new)
     if session.id == new.id:
         return ResponseEncoder(session)
-    return stored.at_start(caller, id_of(session))
+    return stored.to_stream(caller, id_of(session))
 
 
 def _decide(caller: Caller, previous_id: str | None, items: list[_InputItem]) -> ResponseEncoder:
     if not previous_id:
-        raise BadRequest("An `mcp_approval_response` needs the `previous_response_id` that asked for it.")
+        raise BadRequest(f"An `{items[0].type}` needs the `previous_response_id` that asked for it.")
     previous = stored.so_far(caller, previous_id)
     if not previous.waiting:
-        raise BadRequest("The previous response has not ended with a request for approval.")
-    asked = {APPROVAL_PREFIX + call.tool_call_id: call.tool_call_id for call in previous.open_calls}
-    if {item.approval_request_id for item in items} != asked.keys() or any(i.approve is None for i in items):
-        raise BadRequest(f"Send an `approve` for each of these requests, and no other: {', '.join(asked)}.")
-    verdicts = [Verdict(asked[item.approval_request_id], bool(item.approve), item.reason) for item in items]
-    decide(caller, previous.session.id, verdicts)
+        raise BadRequest("The previous response has not ended with a request for approval, or a question.")
+    asked = {call.id if call.is_question else APPROVAL_PREFIX + call.id: call for call in previous.asked}
+    replies = [_reply(item, call) for item in items if (call := asked.get(item.replies_to))]
+    if {item.replies_to for item in items} != asked.keys() or None in replies:
+        wanted = (
+            "an `output` or an `approve`"
+            if any(call.is_question for call in previous.asked)
+            else "an `approve`"
+        )
+        raise BadRequest(f"Send {wanted} for each of these requests, and no other: {', '.join(asked)}.")
+    decide(caller, previous.session.id, filter(None, replies))
     return previous.successor()
+
+
+def _reply(item: _InputItem, call: Call) -> Verdict | Reply | None:
+    if not call.is_question:
+        return None if item.approve is None else Verdict(call.id, item.approve, item.reason)
+    # An output is always text. Where the question wants anything else, it is that value's JSON.
+    if call.input["schema"].get("type") != "string":
+        with contextlib.suppress(msgspec.DecodeError, RecursionError):
+            return Reply(call.id, msgspec.json.decode(item.output))
+    return Reply(call.id, item.output)
 
 
 def retrieve(request: HttpRequest, caller: Caller, response_id: str) -> HttpResponseBase:
     if request.GET.get("stream", "").lower() != "true":
         return json_reply(stored.so_far(caller, response_id).response())
-    encoder = stored.at_start(caller, response_id)
-    if (cursor := request.GET.get("starting_after")) is not None:
-        encoder.starting_after = whole_number("starting_after", cursor)
+    cursor = request.GET.get("starting_after")
+    starting_after = -1 if cursor is None else whole_number("starting_after", cursor)
+    encoder = stored.to_stream(caller, response_id, starting_after)
     count_stream(request, caller)
     return stream_of(request, caller, encoder)
 
@@ -167,7 +189,7 @@ def cancel(request: HttpRequest, caller: Caller, response_id: str) -> HttpRespon
         access.require_session(caller, encoder.session.id, "write")
         return json_reply(encoder.response())
     stop(caller, encoder.session.id)
-    return _when_over(request, caller, encoder, go_on(encoder), CANCEL_SECONDS)
+    return _when_over(request, caller, encoder, follow(encoder), CANCEL_SECONDS)
 
 
 def _as_api_error(refusal: Refusal) -> HttpResponse:
