@@ -75,8 +75,10 @@ def _shares(owner_id: OwnerId, marks: Marks | None, limit: int, parts: tuple[int
         yield _Share("user", limit, owner_id)
         return
     if marks:
-        yield _Share("browser", math.ceil(limit / parts[0]), mark=marks.browser)
-        yield _Share("network", math.ceil(limit / parts[1]), mark=marks.network)
+        own, networks = (math.ceil(limit / part) for part in parts)
+        yield _Share("browser", own, mark=marks.browser)
+        # However small the limit, one guest must leave room for their neighbours.
+        yield _Share("network", max(networks, own + 1), mark=marks.network)
     yield _Share("guests", limit)
 
 
