@@ -6,7 +6,7 @@ import subprocess
 import sys
 import typing
 
-from sessions_app.protocol.events import Event, Record, ToolResult
+from sessions_app.protocol.events import Known, Record, ToolResult
 from sessions_app.protocol.phases import TRANSITIONS
 from tests.endpoints.manual import PAGE, example
 from tests.support.site import ROOT
@@ -30,7 +30,7 @@ def test_the_diagram_is_the_transition_table():
 
 def test_the_frame_and_the_table_of_events():
     assert example("text") == Record.of(4, ToolResult("c1", "ok", "上海 18°C，多云")).frame
-    assert first_column("Frames") == {kind.__struct_config__.tag for kind in typing.get_args(Event)}
+    assert first_column("Frames") == {kind.__struct_config__.tag for kind in typing.get_args(Known)}
 
 
 def test_the_shell_example(server):
