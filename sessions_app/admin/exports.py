@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 from uuid import UUID
 
-from django.http import HttpRequest, StreamingHttpResponse
+from django.http import HttpRequest, HttpResponseBase
 
 from ..models import Session
 from ..store import log_file
 from ..web.download import download
 
 
-def of(request: HttpRequest, session_ids: list[UUID]) -> StreamingHttpResponse:
+def of(request: HttpRequest, session_ids: list[UUID]) -> HttpResponseBase:
     """One session's file, or an archive of several."""
     if len(session_ids) > 1:
         return download(request, _archive(session_ids), "sessions.zip", "application/zip")

@@ -17,8 +17,8 @@ from ..conf import config
 from ..models import LIVE, Session, Tally, UsageRecord
 from ..protocol.phases import LIVE_PHASES, Phase
 from ..protocol.text import clean
-from ..store.conversations import holds
 from ..store.recording import id_range
+from ..store.search import holds
 from . import people
 
 Sessions = QuerySet[Session]

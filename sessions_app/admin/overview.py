@@ -133,7 +133,7 @@ def _table(request: HttpRequest, records: QuerySet[UsageRecord], by: str) -> dic
         users = get_user_model()._base_manager.in_bulk(
             [row["owner"] for row in page if row["owner"] is not None]
         )
-        names = [people.name_of(users.get(row["owner"]), row["guest"]) for row in page]
+        names = [people.name_of(users.get(row["owner"]), row["owner"], row["guest"]) for row in page]
     else:
         names = [row[by] or finding.NONE for row in page]
     rows = [_row(row, name, sums[0]) for row, name in zip(page, names, strict=True)]

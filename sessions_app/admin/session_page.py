@@ -15,6 +15,7 @@ from ..store.log import Entry
 from . import people
 from .abridging import abridged
 from .base import NOTHING, clipped, duration, ending_badge, json_text, money, page_links
+from .operations import journal_of, operations
 from .timeline import Timeline
 
 ROWS_A_PAGE = 200
@@ -57,23 +58,29 @@ def context(request: HttpRequest, session: Session, with_events: bool) -> dict[s
     timeline = reading.timeline
     used = UsageRecord.objects.filter(session_id=session.id).first()
     rows = Paginator(timeline.rows if with_events else [], ROWS_A_PAGE).get_page(request.GET.get("rows"))
+    journal, journal_damage = journal_of(session.id)
+    done = operations(journal, live=not session.ended_at) if with_events else []
+    steps = Paginator(done, ROWS_A_PAGE).get_page(request.GET.get("steps"))
     total_ms = timeline.total_ms or 1
     return {
         "title": f"Session {session.id}",
         "original": session,
         "session": session,
-        "sender": people.name_of(session.owner, session.guest),
-        "conversation_owner": people.name_of(session.conversation.owner, session.conversation.guest),
+        "sender": _owner_of(session),
+        "conversation_owner": _owner_of(session.conversation),
         "deciders": _deciders(whole),
         "subject": _subject(request, session.conversation),
         "badge": ending_badge(
             session.phase, answer.error.code if answer.error else answer.finish_reason or ""
         ),
-        "explanation": f"{_explanation(session, answer)} {damage}".strip(),
+        "explanation": " ".join(filter(None, [_explanation(session, answer), damage, journal_damage])),
         "answer": answer,
         "workers": " → ".join(timeline.workers[-20:]) or session.worker,
         "figures": _figures(used, answer, timeline),
         "prompt": clipped(session.prompt, TEXT_LENGTH),
+        "instructions": clipped(journal.instructions or "", TEXT_LENGTH),
+        "steps": steps,
+        "step_pages": page_links(request, steps, "steps"),
         "stored_context": _stored_context(session),
         "parts": [_plain(part) for part in answer.parts],
         "snapshot": {"id": str(session.id), **msgspec.to_builtins(answer)},
@@ -100,6 +107,10 @@ def _answer(session: Session, reading: _Reading) -> tuple[Answer, str]:
     if session.phase in (Phase.QUEUED, Phase.CANCELLING):  # which only the row tells of
         folded.phase = Phase(session.phase)
     return folded, damage
+
+
+def _owner_of(row: Session | Conversation) -> str:
+    return people.name_of(row.owner, row.owner_id, row.guest)
 
 
 def _deciders(answer: Answer) -> str:

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 from django.contrib import admin, messages
 from django.contrib.admin.views.main import ChangeList
 from django.core.exceptions import PermissionDenied, ValidationError
-from django.db.models import F
+from django.db.models import F, Prefetch
 from django.db.models.functions import Left
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.urls import URLPattern, path
@@ -42,7 +42,7 @@ LINKED_LOOKUPS = ("conversation", "worker")
 class _SessionList(ChangeList):
     def get_results(self, request: HttpRequest) -> None:
         super().get_results(request)
-        narrow = self.result_list.defer(*WIDE_COLUMNS).prefetch_related("owner")
+        narrow = self.result_list.defer(*WIDE_COLUMNS).prefetch_related(Prefetch("owner", to_attr="sender"))
         self.result_list = narrow.annotate(
             opening=Left("prompt", PROMPT_LENGTH + 1), scope=F("conversation__scope")
         )
@@ -118,7 +118,7 @@ class SessionAdmin(ReadOnlyAdmin):
         return _over(when, self._link(session, session.id.hex[:8]))
 
     def user(self, session: Any) -> str:
-        name = people.name_of(session.owner, session.guest)
+        name = people.name_of(session.sender, session.owner_id, session.guest)
         return _over(_filter_link("user", name), _filter_link("scope", session.scope))
 
     @admin.display(description="prompt")

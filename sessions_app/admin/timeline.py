@@ -9,6 +9,8 @@ from .base import clipped, duration, json_text
 
 GAP_MS = 2000
 DETAIL_LENGTH = 300
+# The time until one of these is the model's too: a call's arguments are tokens.
+ENDS_OF_REPLY = ("tool_start", "tool_approval", "settled", "output", "done")
 
 
 @dataclass
@@ -58,16 +60,12 @@ class Timeline:
         if self._began is None:
             self._began = at
         before, worker = self.total_ms, note.worker if note else ""
-        self._pass_time(at, "")
+        unheld_ms = note.claimed_at - self._began - before if note and note.claimed_at else 0
+        self._pass_time(at, f"a worker took it after {duration(unheld_ms)}" if unheld_ms > 0 else "")
         if worker and worker not in self.workers[-1:]:
             self.workers.append(worker)
         is_delta = record.type in ("text_delta", "reasoning_delta")
-        # A call's arguments are tokens too.
-        if (
-            self._speaking
-            and not worker
-            and (is_delta or record.type in ("tool_start", "tool_approval", "done"))
-        ):
+        if self._speaking and not worker and (is_delta or record.type in ENDS_OF_REPLY):
             self.speaking_ms += self.total_ms - before
         row = Row("mark", record.type.replace("_", " "), self.total_ms, self.total_ms, record.id, record.id)
         row.worker = worker

@@ -2,7 +2,6 @@
 
 from itertools import chain
 from typing import Any
-from uuid import UUID
 
 import msgspec
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
@@ -29,12 +28,6 @@ def summary(conversation: Conversation) -> dict[str, Any]:
         "createdAt": conversation.created_at.isoformat(),
         "updatedAt": conversation.updated_at.isoformat(),
     }
-
-
-def whole(caller: Caller, conversation_id: UUID) -> dict[str, Any]:
-    conversation = access.conversation(caller, conversation_id)
-    sessions = conversation.sessions.defer("text", "notes").order_by("number")
-    return {**summary(conversation), "sessions": [log.snapshot(session) for session in sessions]}
 
 
 @on(SLOW)

@@ -55,6 +55,7 @@ class Window:
                 if self.run("return arguments[0].ariaDisabled", control := self.find(selector)) != "true":
                     control.click()
                     return True
+            return False
 
         wait_for(clicked, what=f"a click on {selector}")
 

@@ -188,6 +188,14 @@ def test_only_a_guests_session_is_called_a_guests(root):
         assert listed(root, user=name) == [session.id]
 
 
+def test_a_session_whose_user_is_being_deleted_is_still_listed(root):
+    session = ended(EVENTFUL, root.user)
+    Session.objects.update(owner=987654)
+    assert listed(root) == [session.id]
+    assert "Sent by (deleted)" in words(root.get(page_of(session)))
+    assert "(deleted)" in words(root.get(SESSIONS))
+
+
 def test_a_queued_session_says_what_it_waits_for(root):
     queued, _ = live(phase="queued"), live()
     assert listed(root, phase="queued") == [queued.id]
@@ -305,7 +313,13 @@ def test_users_are_told_apart_by_case_and_found_without_it(root):
     sessions = {
         name: ended(EVENTFUL, User.objects.create(username=name)).id for name in ("bob", "Bob", "Émile")
     }
-    for typed, name in [("bob", "bob"), ("Bob", "Bob"), ("émile", "Émile"), ("e\u0301mile", "Émile")]:
+    for typed, name in [
+        ("bob", "bob"),
+        ("Bob", "Bob"),
+        ("émile", "Émile"),
+        ("e\u0301mile", "Émile"),
+        ("emile", "Émile"),
+    ]:
         assert listed(root, user=typed) == [sessions[name]]
     assert listed(root, q="émile") == [sessions["Émile"]]
     assert "These are the figures of Bob and bob." in words(root.get(f"{APP}usagerecord/?user=BOB"))

@@ -1,11 +1,12 @@
-"""A conversation as a file: every branch as JSON, or one as Markdown. One session is in memory at a time."""
+"""A conversation as a file: every branch as JSON, or one as Markdown. It is made while it is sent."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 from uuid import UUID
 
 import msgspec
-from django.http import HttpRequest, StreamingHttpResponse
+from django.http import HttpRequest, HttpResponseBase
 from django.utils import translation
 from django.utils.translation import gettext as _
 
@@ -18,6 +19,7 @@ from ...store.access import Caller
 from ...store.branches import Tree
 from ..conversations import summary
 from ..download import download, file_name
+from ..waiting import count_stream
 from .access import conversation_of, page_view
 from .safe_markdown import escaped, fenced, harmless
 
@@ -27,29 +29,25 @@ Block = str | Iterable[str]
 
 
 @page_view
-def export(request: HttpRequest, caller: Caller, conversation_id: str, kind: str) -> StreamingHttpResponse:
+def export(request: HttpRequest, caller: Caller, conversation_id: str, kind: str) -> HttpResponseBase:
     conversation = conversation_of(caller, conversation_id)
     name = f"{file_name(conversation.title) or 'conversation'}.{kind}"
+    count = partial(count_stream, request, caller)
     if kind == "json":
         ids = list(conversation.sessions.order_by("number").values_list("id", flat=True))
-        return download(request, _json(conversation, ids), name, "application/json")
+        return download(request, _json(conversation, ids), name, "application/json", count)
     if kind != "md":
         raise NotFound("format: choose md or json")
     tree = Tree(conversation)
     leaf = tree.leaf(access.optional_id(request.GET.get("branch") or None, "session"))
     ids = [node.id for node in tree.ending_at(leaf.id, leaf.number)]
     pieces = _markdown(conversation, ids, translation.get_language())
-    return download(request, pieces, name, "text/markdown; charset=utf-8")
-
-
-def _sessions(ids: list[UUID]) -> Iterator[Session]:
-    """If the conversation is deleted meanwhile, this raises, and the download fails and is not cut short."""
-    return (Session.objects.defer("text", "notes", "request").get(id=each) for each in ids)
+    return download(request, pieces, name, "text/markdown; charset=utf-8", count)
 
 
 def _json(conversation: Conversation, ids: list[UUID]) -> Iterator[str]:
     yield _readable(summary(conversation)).removesuffix("\n}") + ',\n  "sessions": ['
-    for index, session in enumerate(_sessions(ids)):
+    for index, session in enumerate(log.sessions(ids)):
         yield ",\n    " if index else "\n    "
         yield _readable(log.snapshot(session)).replace("\n", "\n    ")
     yield "\n  ]\n}\n"
@@ -68,7 +66,7 @@ def _readable(value: Any) -> str:
 
 def _markdown(conversation: Conversation, ids: list[UUID], language: str | None) -> Iterator[str]:
     yield f"# {escaped(conversation.title)}\n"
-    for session in _sessions(ids):
+    for session in log.sessions(ids):
         with translation.override(language):  # the request has ended, and this is another thread
             blocks = list(_turn(session))
         for block in blocks:
