@@ -62,7 +62,7 @@ class OverviewAdmin(ReadOnlyAdmin):
 
 def _matched(typed: str) -> str:
     """A remark, unless the typed name is one user's own."""
-    if typed in ("", people.GUEST, people.SITE):
+    if typed in ("", people.GUEST, people.NO_USER):
         return ""
     names = sorted(str(user.get_username()) for user in people.named(typed))
     if not names:

@@ -10,7 +10,7 @@ from django.db.models.functions import Cast
 from ..store.search import holds, plain
 
 GUEST = "(guest)"
-SITE = "(site)"  # started by the site's own code, for no user
+NO_USER = "(no user)"  # started by the site's own code, or by a user who was deleted since
 
 
 def name_fields() -> list[str]:
@@ -24,7 +24,7 @@ def name_fields() -> list[str]:
 
 def name_of(user: Any, user_id: Any, guest: bool) -> str:
     if user_id is None:
-        return GUEST if guest else SITE
+        return GUEST if guest else NO_USER
     return str(user.get_username()) if user else "(deleted)"  # their rows go a moment after them
 
 
@@ -47,6 +47,6 @@ def named(name: str) -> list[Any]:
 
 def sent_by(name: str) -> Q:
     """For sessions and usage records alike."""
-    if name in (GUEST, SITE):
+    if name in (GUEST, NO_USER):
         return Q(owner=None, guest=name == GUEST)
     return Q(owner__in=named(name))

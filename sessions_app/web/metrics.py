@@ -31,7 +31,7 @@ COUNTERS = {
     ),
     "tokens": ("unbroken_tokens", "Tokens of ended sessions.", ["direction"], ["input", "output"]),
     "cost": ("unbroken_cost", "Cost of ended sessions, in the currency of the prices.", [], [""]),
-    "recoveries": ("unbroken_recoveries", "Takeovers within ended sessions.", [], [""]),
+    "recoveries": ("unbroken_recoveries", "Resumptions and recoveries of ended sessions.", [], [""]),
 }
 HISTOGRAMS = {
     "first_token": "Time from a session's start to its first token.",

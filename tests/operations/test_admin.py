@@ -143,7 +143,7 @@ def test_a_page_tells_what_happened():
         "First token 400 ms Duration 3.4 s Longest gap 11.0 s Tokens a second 200.0",
         "Input tokens 1,000 Output tokens 200 Cost 0.0060 Recoveries 1",
         "600 ms tool get_weather ok 1.5 s 4–5",
-        "text withdrawn by the recovery 6 2.3 s no events 11.0 s 13.3 s recovered on web-",
+        "text withdrawn by the recovery 6 2.3 s no events a worker took it after 11.0 s 11.0 s 13.3 s recovered on web-",
         "13.6 s text 700 ms 8–9",
         '6 2.300 s 200 ms text_delta "delta":"withdrawn words"',
     ):
@@ -183,7 +183,7 @@ def test_a_page_tells_who_did_what_in_a_run(root):
 
 def test_only_a_guests_session_is_called_a_guests(root):
     guests, sites = ended(EVENTFUL), ended(EVENTFUL, guest=False)
-    for session, name in ((guests, "(guest)"), (sites, "(site)")):
+    for session, name in ((guests, "(guest)"), (sites, "(no user)")):
         assert f"Sent by {name} " in words(root.get(page_of(session)))
         assert listed(root, user=name) == [session.id]
 
@@ -430,7 +430,7 @@ def test_the_overview_and_the_list_agree_with_a_count_under_each_filter(root):
     endings = [Done("stop"), Done("unknown"), Done("length"), Error("No.", "busy"), Cancelled()]
     made = []
     for number in range(90):
-        user = [*users, "(guest)", "(site)"][number % 22]
+        user = [*users, "(guest)", "(no user)"][number % 22]
         row = {"user": user, "model": chance.choice(["large", "small"]), "live": number % 7 == 0}
         place = {"assistant": chance.choice(["", "desk"]), "scope": chance.choice(["", "acme", "Acme"])}
         row |= {name: value or "(none)" for name, value in place.items()}

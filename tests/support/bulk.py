@@ -110,7 +110,7 @@ class Filler:
         for number, (pause, event) in enumerate(timed, 1):
             at += pause
             names_worker = isinstance(event, events.Start | events.Recovered)
-            note = events.Note(f"web-{self.rng.randint(1, 3)}:{number + 4100}") if names_worker else None
+            note = events.Note(f"web-{self.rng.randint(1, 3)}:{number + 4100}", at) if names_worker else None
             entries.append(Entry(events.Record.of(number, event), at, note))
             progress.apply(entries[-1], event)
         answer, started_at = progress.fold.answer, datetime.fromtimestamp(began, UTC)

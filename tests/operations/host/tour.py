@@ -7,6 +7,7 @@ from django.test import Client
 
 def tour():
     from sessions_app.models import Conversation, Session, Worker
+    from sessions_app.store import retention
     from tests.operations.host.models import Customer, Member
     from tests.operations.logs import EVENTFUL, SESSIONS, ended, page_of
 
@@ -24,6 +25,7 @@ def tour():
     assert "ub_" in client.post("/admin/sessions_app/token/add/", {"user": member.pk}).text
     assert "Member 987654" in client.get("/admin/sessions_app/token/?q=9876").text
     Customer.objects.filter(number=987654).delete()
+    list(retention.purge())
     assert list(Session.objects.all()) == [other] and Conversation.objects.count() == 1
     print("toured")
 
