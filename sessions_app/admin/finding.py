@@ -18,7 +18,7 @@ from ..models import LIVE, Session, Tally, UsageRecord
 from ..protocol.phases import LIVE_PHASES, Phase
 from ..protocol.text import clean
 from ..store.recording import id_range
-from ..store.search import holds
+from ..store.search import holds, plain
 from . import people
 
 Sessions = QuerySet[Session]
@@ -40,16 +40,16 @@ def by_id(sessions: Sessions, term: str) -> Sessions:
 
 def by_words(sessions: Sessions, term: str) -> Sessions:
     """Those that hold each word, or "quoted phrase", in their text or in what the list says of them."""
-    models = config().offered_models
+    labels = {name: model.label for name, model in config().offered_models.items()}
     not_plainly_ended = UsageRecord.objects.exclude(reason__in=["", "stop", "unknown"])
     for phrase, word in _PHRASE_OR_WORD.findall(term):
         wanted = phrase or word
         sessions = sessions.filter(
             Q(owner__in=people.with_name_part(wanted).values("pk"))
-            | Q(model__in=[name for name in models if wanted.casefold() in models[name].label.casefold()])
+            | Q(model__in=[name for name in labels if plain(wanted) in plain(labels[name])])
             | Q(id__in=not_plainly_ended.filter(reason__icontains=wanted).values("session_id"))
-            | holds("model", wanted)
-            | holds("assistant", wanted)
+            | Q(model__icontains=wanted)
+            | Q(assistant__icontains=wanted)
             | holds("prompt", wanted)
             | holds("text", wanted)
         )

@@ -143,7 +143,8 @@ def test_a_page_tells_what_happened():
         "First token 400 ms Duration 3.4 s Longest gap 11.0 s Tokens a second 200.0",
         "Input tokens 1,000 Output tokens 200 Cost 0.0060 Recoveries 1",
         "600 ms tool get_weather ok 1.5 s 4–5",
-        "text withdrawn by the recovery 6 2.3 s no events a worker took it after 11.0 s 11.0 s 13.3 s recovered on web-",
+        "text withdrawn by the recovery 6",
+        "2.3 s no events a worker took it after 11.0 s 11.0 s 13.3 s recovered on web-",
         "13.6 s text 700 ms 8–9",
         '6 2.300 s 200 ms text_delta "delta":"withdrawn words"',
     ):
