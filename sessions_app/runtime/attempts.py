@@ -68,6 +68,8 @@ class Attempts:
             self._tails.end_producing(tail)
             if claim.progress.fold.phase is Phase.WAITING:
                 self.look_now.set()  # a cancel or a decision may have crossed its last commit
+            if session.background:
+                self._hints.tell("work", session.id)  # its place is free
 
         task.add_done_callback(forget)
 
@@ -153,7 +155,7 @@ class Attempts:
             self._tails.publish(session.id, [entry.record for entry in append.entries])
             if append.closing:
                 self._hints.tell("owner", session.conversation.owner_id)
-                if append.closing.freed_next or session.background:
+                if append.closing.freed_next:
                     self._hints.tell("work", session.id)
         self._hints.tell_others("log", (append.session.id for append in appends if append.entries))
 

@@ -82,7 +82,7 @@ def acknowledge_decisions(session_ids: Collection[UUID]) -> None:
 
 
 def _places_left() -> int:
-    held = Session.objects.filter(worker__isnull=False, background=True, ended_at=None)
+    held = Session.objects.filter(worker__isnull=False, background=True)
     orphaned = Session.objects.filter(free=True, background=True, phase=Phase.STREAMING)
     return max(0, config().max_background - held.count() - orphaned.count())
 

@@ -4,13 +4,17 @@ import asyncio
 import contextlib
 import inspect
 from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from functools import partial
 from typing import Any, NamedTuple
 
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
 
-from .threads import Around, HostThread, Pool, Whose
+from .threads import HostThread
 
 GRACE_SECONDS = 2
+
+Around = Callable[[], contextlib.AbstractContextManager[Any]]
 
 _tasks: set[asyncio.Task[Any]] = set()  # holds the abandoned ones too
 
@@ -27,37 +31,43 @@ class Result(NamedTuple):
         return self.value
 
 
-class Job:
-    """It starts at once, in a task of its own with a copy of the caller's context."""
+class Job(Executor):
+    """It starts at once, in a task of its own with a copy of the caller's context.
+
+    A sync function runs on `thread`, and so do an async one's queries: each inside `around`.
+    """
 
     def __init__(
         self,
         name: str,
         function: Callable[[], Any],
         is_async: bool,
-        pool: Pool,
-        whose: Whose,
-        around: Around | None = None,
-        lend: bool = False,
+        thread: HostThread,
+        around: Around = contextlib.nullcontext,
     ) -> None:
+        self.began = False  # if not, it has had no effect
         self._name = name
         self._is_async = is_async
-        self._began = False
-        # An async function's queries run on this thread too, and not on the one that Django's views share.
-        self._thread = HostThread(pool, whose, around if is_async else None, lend)
-        self._around = around or contextlib.nullcontext
+        self._thread = thread
+        self._around = around
+        self._on_thread: Future[Any] | None = None  # the latest piece of work that was sent there
         self.task = asyncio.create_task(self._run(function), name=name)
         _tasks.add(self.task)
-        self.task.add_done_callback(self._release)
-
-    @property
-    def began(self) -> bool:
-        """If not, it has had no effect."""
-        return self._began or self._thread.has_run
+        self.task.add_done_callback(_tasks.discard)
 
     @property
     def running(self) -> bool:
-        return self._thread.busy or not self.task.done()
+        return self._holds_thread or not self.task.done()
+
+    @property
+    def _holds_thread(self) -> bool:
+        return bool(self._on_thread and self._on_thread.running())
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        """For asgiref. A sync function enters `around` by itself, in the context that asgiref gives it."""
+        work = partial(fn, *args, **kwargs)
+        self._on_thread = self._thread.submit(partial(self._inside, work) if self._is_async else work)
+        return self._on_thread
 
     async def result(self, seconds: float | None = None) -> Result | None:
         """None if it was cancelled, or has not ended in time."""
@@ -66,13 +76,15 @@ class Job:
 
     async def stop(self) -> Result | None:
         """A thread cannot be stopped, so it gets a moment to finish, and is then abandoned."""
-        self._thread.withdraw()
-        if self._is_async:
+        if (
+            self._is_async or not self._on_thread or self._on_thread.cancel()
+        ):  # or it has yet to get its thread
             self.task.cancel()
         try:
             return await self.result(GRACE_SECONDS)
         finally:
-            self._thread.abandon(self._name)
+            if self._holds_thread:
+                self._thread.abandon(self._name)
             self.task.cancel()
 
     def dismiss(self) -> None:
@@ -83,25 +95,25 @@ class Job:
 
     async def _run(self, function: Callable[[], Any]) -> Result:
         try:
-            async with ThreadSensitiveContext(executor=self._thread):
-                self._began = self._is_async
-                value = function() if self._is_async else await sync_to_async(self._on_thread)(function)
+            async with ThreadSensitiveContext(executor=self):
+                self.began = self._is_async
+                value = function() if self._is_async else await sync_to_async(self._run_sync)(function)
                 return Result(await value if inspect.isawaitable(value) else value)
         except BaseException as error:
-            if isinstance(error, asyncio.CancelledError) and (self.task.cancelling() or not self.began):
+            if isinstance(error, asyncio.CancelledError) and self.task.cancelling():
                 raise
             return Result(error=error.args[0] if isinstance(error, _Raised) else error)
 
-    def _on_thread(self, function: Callable[[], Any]) -> Any:
+    def _run_sync(self, function: Callable[[], Any]) -> Any:
+        self.began = True
         try:
-            with self._around():
-                return function()
+            return self._inside(function)
         except BaseException as error:
             raise _Raised(error) from None
 
-    def _release(self, task: asyncio.Task[Result]) -> None:
-        _tasks.discard(task)
-        self._thread.shutdown()
+    def _inside(self, work: Callable[[], Any]) -> Any:
+        with self._around():
+            return work()
 
 
 class _Raised(Exception):

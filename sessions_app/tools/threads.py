@@ -3,13 +3,11 @@
 Each thread is new, so nothing that one tenant's code left in a thread-local reaches another's.
 """
 
-import contextlib
 import logging
 import threading
 from collections import Counter, deque
 from collections.abc import Callable, Hashable
 from concurrent.futures import Executor, Future
-from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -22,9 +20,6 @@ logger = logging.getLogger(__name__)
 USERS_SHARE, ANSWERS_SHARE = 1 / 2, 3 / 8
 MOST_ABANDONED = 2  # times the pool's size; half of that for one user
 LINGER_SECONDS = 1
-LOOK_SECONDS = 0.02
-
-Around = Callable[[], AbstractContextManager[Any]]
 
 
 class Whose(NamedTuple):
@@ -91,48 +86,34 @@ class Pool:
 
 
 class HostThread(Executor):
-    """Runs jobs in order on one thread, and so on one database connection, inside `around`.
+    """Runs jobs in order on one thread, and so on one database connection.
 
     The thread is taken at the first job and kept until `shutdown`. With `lend`, it is given back
-    whenever it is idle, and another is taken for the next job.
+    when it is idle and another waits, or after a moment; a later job then takes a new one.
     """
 
-    def __init__(self, pool: Pool, whose: Whose, around: Around | None = None, lend: bool = False) -> None:
+    def __init__(self, pool: Pool, whose: Whose, lend: bool = False) -> None:
         self.whose = whose
-        self.busy = False
-        self.has_run = False
         self._pool = pool
-        self._around = around or contextlib.nullcontext
         self._lend = lend
         self._stand_in = db.stand_in()
         self._jobs: deque[tuple[Future[Any], Callable[[], Any]]] = deque()
         self._entered = self._shut = False
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        job = partial(self._run, partial(fn, *args, **kwargs))
         if self._stand_in:
-            return self._stand_in.submit(job)
+            return self._stand_in.submit(fn, *args, **kwargs)
         future: Future[Any] = Future()
         with self._pool.lock:
-            self._jobs.append((future, job))
-            if self._entered:
-                self._pool.lock.notify_all()
-            else:
+            self._jobs.append((future, partial(fn, *args, **kwargs)))
+            if not self._entered:
                 self._entered = True
                 self._pool.enter(self)
+            self._pool.lock.notify_all()
         return future
-
-    def withdraw(self) -> None:
-        """Cancel the jobs that have not begun."""
-        with self._pool.lock:
-            waiting = [future for future, _ in self._jobs]
-        for future in waiting:
-            future.cancel()
 
     def abandon(self, what: str) -> None:
         with self._pool.lock:
-            if not self.busy:
-                return
             replaced = self._pool.abandon(self)
         outcome = "Another takes its place" if replaced else "Too many have hung to replace it"
         logger.warning("%s does not end, so its thread is abandoned. %s.", what, outcome)
@@ -157,21 +138,14 @@ class HostThread(Executor):
             connections.close_all()
 
     def _next_job(self) -> tuple[Future[Any], Callable[[], Any]] | None:
-        pool, idle = self._pool, 0.0
+        pool = self._pool
         with pool.lock:
-            while not self._jobs:
-                if self._shut or (self._lend and (pool.waiting or idle >= LINGER_SECONDS)):
-                    self._entered = False
-                    pool.leave(self)
-                    return None
-                pool.lock.wait(LOOK_SECONDS if self._lend else None)
-                idle += LOOK_SECONDS
-            return self._jobs.popleft()
-
-    def _run(self, job: Callable[[], Any]) -> Any:
-        self.busy = self.has_run = True
-        try:
-            with self._around():
-                return job()
-        finally:
-            self.busy = False
+            pool.lock.wait_for(
+                lambda: self._jobs or self._shut or (self._lend and pool.waiting),
+                LINGER_SECONDS if self._lend else None,
+            )
+            if self._jobs:
+                return self._jobs.popleft()
+            self._entered = False
+            pool.leave(self)
+            return None

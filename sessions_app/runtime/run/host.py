@@ -1,6 +1,5 @@
 """Running the host's code as its request would have: in its language, its time zone and `activate`."""
 
-import asyncio
 import contextlib
 import contextvars
 import logging
@@ -14,9 +13,10 @@ from django.utils import timezone, translation
 
 from ... import assistants
 from ...assistants import Assistant
+from ...conf import config
 from ...models import Session
-from ...tools.jobs import Job
-from ...tools.threads import Around, Whose
+from ...tools.jobs import Around, Job
+from ...tools.threads import HostThread, Whose
 from ..services import Services
 
 logger = logging.getLogger(__name__)
@@ -32,10 +32,15 @@ class Host:
         self._services = services
         self._whose = Whose("background" if session.background else session.owner_id, session.id)
         self._around: Around | None = None
+        # One for all hooks, which mostly follow each other, so that they share a database connection.
+        self._hook_thread = HostThread(services.hook_threads, self._whose, lend=True)
 
     def start(self, name: str, function: Callable[[], Any], is_async: bool, lend: bool = False) -> Job:
         """A tool or a step."""
-        return Job(name, function, is_async, self._services.tool_threads, self._whose, self._enter, lend)
+        thread = HostThread(self._services.tool_threads, self._whose, lend)
+        job = Job(name, function, is_async, thread, self._enter)
+        job.task.add_done_callback(lambda _: thread.shutdown())
+        return job
 
     def start_answer(self, function: Callable[[], Any]) -> Job:
         return self.start(f"session={self._session.id} Its answer", function, is_async=True, lend=True)
@@ -49,14 +54,21 @@ class Host:
     async def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Brief code that is not stored, such as a hook."""
         name = f"session={self._session.id} {getattr(function, '__qualname__', 'A hook')}"
-        work, pool = partial(function, *args, **kwargs), self._services.hook_threads
-        job = Job(name, work, iscoroutinefunction(function), pool, self._whose, self._enter)
+        job = Job(
+            name,
+            partial(function, *args, **kwargs),
+            iscoroutinefunction(function),
+            self._hook_thread,
+            self._enter,
+        )
         try:
-            result = await job.result()
+            while not job.task.done():
+                began = job.began  # the wait for a thread does not count
+                if not await job.result(config().tool_seconds) and began and not job.task.done():
+                    raise TimeoutError(f"{name} took longer than TOOL_SECONDS.")
         finally:
             job.dismiss()
-        if not result:
-            raise asyncio.CancelledError
+        result = job.task.result()
         return result.unwrap()
 
     @contextlib.asynccontextmanager
@@ -87,7 +99,7 @@ class Host:
         finally:
             # Not awaited, since this task may be being cancelled.
             leave = partial(_leave, manager, context)
-            Job("Leaving `activate`", leave, False, self._services.hook_threads, self._whose)
+            Job("Leaving `activate`", leave, False, self._hook_thread)
 
     def _enter(self) -> Any:
         return self._around() if self._around else contextlib.nullcontext()
