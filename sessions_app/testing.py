@@ -16,6 +16,7 @@ from .protocol.events import Record, TextDelta
 from .providers.base import Finish, ModelRequest, Output, ProviderError, ToolCall
 from .runtime import inline
 from .store import log
+from .tools import toolbox
 
 __all__ = ["Call", "Fail", "FakeModel", "arun_sessions", "fake_model", "run_sessions"]
 
@@ -94,13 +95,14 @@ def fake_model(*replies: Piece | list[Piece]) -> Iterator[FakeModel]:
 
     def faked(config: Config) -> dict[str, Model]:
         return {
-            name: msgspec.structs.replace(entry, provider=f"{__name__}._provider", mcp_servers=[])
+            name: msgspec.structs.replace(entry, provider=f"{__name__}._provider")
             for name, entry in offered.__get__(config, Config).items()
         }
 
     with (
         mock.patch.object(Config, "offered_models", property(faked)),
         mock.patch(f"{__name__}._provider", lambda model: fake),
+        mock.patch.object(toolbox, "servers_named", lambda names, whose: {}),  # no MCP server is reached
         mock.patch.object(SessionHandle, "_without_waiting", _run_and_read),
     ):
         yield fake

@@ -1,13 +1,13 @@
-"""The database connection of a thread that is ours, and stopping what runs on it."""
+"""The database connections of our own threads, and stopping what runs on them."""
 
 import asyncio
 import contextlib
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from time import monotonic, sleep
 from typing import Any, TypeVar
 
-from django.db import DEFAULT_DB_ALIAS, connections
+from django.db import DEFAULT_DB_ALIAS, DatabaseError, connections
 
 from ..errors import Overloaded, Unavailable
 from . import outages
@@ -17,13 +17,14 @@ Result = TypeVar("Result")
 QUEUE_SECONDS = 5  # work that has waited longer for a thread is refused, so that queues end
 HUNG_SECONDS = 10  # and work that has no answer by then: a database may hang, and not refuse
 IDLE_SECONDS = 0.5  # a connection unused for longer may have died with its server
+SPARE_SECONDS = 2  # then a connection that a burst opened is closed
+SCARCE_SECONDS = 2
 STOP_SECONDS = 0.2
 CANCEL_SECONDS = 3
 
 
 class _Thread(threading.local):
     ours = False
-    used_at = 0.0
 
 
 this_thread = _Thread()
@@ -34,40 +35,104 @@ def own_connection() -> None:
 
     Call it before the thread's first query. The connection stays open until the thread closes it.
     """
-    database = connections[DEFAULT_DB_ALIAS]
+    _leave_pool(connections[DEFAULT_DB_ALIAS])
+    this_thread.ours = True
+
+
+def _leave_pool(database: Any) -> None:
     options = {name: value for name, value in database.settings_dict["OPTIONS"].items() if name != "pool"}
     database.settings_dict = {**database.settings_dict, "OPTIONS": options, "CONN_MAX_AGE": None}
-    this_thread.ours = True
+
+
+class Connections:
+    """Connections outside the project's pool, for some lanes. There is one for each job that runs now.
+
+    A job opens another rather than wait, so the lanes' threads are the bound. A quiet worker keeps one.
+    """
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._spare: list[tuple[Any, float]] = []  # each with the time of its last use, the latest last
+        self._lent = 0
+        self._trimming = False
+
+    @contextlib.contextmanager
+    def lent(self) -> Iterator[Any]:
+        """Make one of them this thread's default connection."""
+        this_thread.ours = True
+        database = connections[DEFAULT_DB_ALIAS] = self._take()
+        try:
+            yield database
+        finally:
+            del connections[DEFAULT_DB_ALIAS]
+            database.queries_log.clear()
+            with self._changed:
+                self._lent -= 1
+                self._spare.append((database, monotonic()))
+                self._changed.notify()
+                if len(self._spare) > 1 and not self._trimming:
+                    self._trimming = True
+                    threading.Thread(target=self._trim, name="unbroken-trim", daemon=True).start()
+
+    def _take(self) -> Any:
+        with self._changed:
+            self._lent += 1
+            others_are_lent = self._lent > 1
+            database, used_at = self._spare.pop() if self._spare else (_new_connection(), 0)
+        if database.connection and monotonic() - used_at > IDLE_SECONDS and not database.is_usable():
+            database.close()
+        if others_are_lent and not database.connection:
+            try:
+                database.ensure_connection()
+            except DatabaseError:  # the server may have no room for more, and another job is about to end
+                with self._changed:
+                    if self._changed.wait_for(lambda: self._spare, SCARCE_SECONDS):
+                        return self._spare.pop()[0]
+        return database
+
+    def _trim(self) -> None:
+        while True:
+            sleep(SPARE_SECONDS)
+            with self._changed:
+                stale = [each for each in self._spare[:-1] if monotonic() - each[1] > SPARE_SECONDS]
+                del self._spare[: len(stale)]
+                self._trimming = going_on = len(self._spare) > 1
+            for database, _ in stale:
+                database.close()
+            if not going_on:
+                return
+
+
+def _new_connection() -> Any:
+    database = connections.create_connection(DEFAULT_DB_ALIAS)
+    database.inc_thread_sharing()
+    _leave_pool(database)
+    return database
 
 
 class Job:
     """Work on one of our threads. Whoever waits for it may give up, and its queries then stop."""
 
-    def __init__(self) -> None:
+    def __init__(self, lender: Connections) -> None:
+        self._lender = lender
         self._lock = threading.Lock()
         self._database: Any = None  # set while the work runs
         self._started = self._given_up = False
 
     def run(self, work: Callable[[], Result]) -> Result:
-        """Call this on the thread."""
-        database = connections[DEFAULT_DB_ALIAS]
-        with self._lock:
-            if self._given_up:
-                raise Unavailable
-            self._started, self._database = True, database
-        try:
-            idle = monotonic() - this_thread.used_at
-            if database.connection and idle > IDLE_SECONDS and not database.is_usable():
-                database.close()
-            with database.execute_wrapper(self._execute):
+        """Call this on the thread. An outage becomes `Unavailable`."""
+        self._started = True
+        with self._lender.lent() as database, outages.refusing(), database.execute_wrapper(self._execute):
+            self._database = database
+            try:
+                if self._given_up:
+                    raise Unavailable
                 return work()
-        finally:
-            with self._lock:
-                self._database = None
-            if self._given_up:
-                database.close()  # a cancel that is still on its way must not hit the next job
-            this_thread.used_at = monotonic()
-            database.queries_log.clear()
+            finally:
+                with self._lock:
+                    self._database = None
+                if self._given_up:
+                    database.close()  # a cancel that is still on its way must not hit the next job
 
     async def within(self, seconds: float | None, outcome: Awaitable[Result]) -> Result:
         """Wait for the outcome, and give up if the job gets no thread soon or does not end in time."""

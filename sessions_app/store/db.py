@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from functools import partial
-from typing import TypeVar, TypeVarTuple
+from typing import NamedTuple, TypeVar, TypeVarTuple
 from uuid import UUID
 
 from django.db import DEFAULT_DB_ALIAS, connection, connections
@@ -13,8 +13,8 @@ from django.db.transaction import atomic
 
 from ..conf import config
 from ..errors import Unavailable
-from . import outages, sql, sqlite
-from .connection import HUNG_SECONDS, QUEUE_SECONDS, Job, own_connection, this_thread
+from . import sql, sqlite
+from .connection import HUNG_SECONDS, QUEUE_SECONDS, Connections, Job, own_connection, this_thread
 from .lanes import Lane
 
 __all__ = ["QUEUE_SECONDS", "own_connection"]
@@ -34,24 +34,31 @@ _BEGIN = (
     " FROM (VALUES ('idle_in_transaction_session_timeout', 'lock_timeout')) setting (idle, waiting)"
 )
 
-_LOG = Lane("log", 1)
-_LEASE = Lane("lease", 1)
-_WRITES = Lane("write", 3)
-_READS = Lane("read", 2)
-_TAILS = Lane("tail", 2)
-_LONG_READS = Lane("long-read", 3)
+
+class _Way(NamedTuple):
+    lane: Lane
+    lender: Connections
+
+
+_WORKERS_OWN = Connections()
+_LOG = _Way(Lane("log", 1), Connections())
+_LEASE = _Way(Lane("lease", 1), Connections())
+_WRITES = _Way(Lane("write", 3), _WORKERS_OWN)
+_READS = _Way(Lane("read", 2), _WORKERS_OWN)
+_TAILS = _Way(Lane("tail", 2), _WORKERS_OWN)
+_LONG_READS = _Way(Lane("long-read", 3), _WORKERS_OWN)
 
 _stand_ins: dict[asyncio.AbstractEventLoop, Executor] = {}
 
 
 async def read(query: Callable[[*Args], Result], *args: *Args) -> Result:
     """For a few small rows: gates and claims wait behind these."""
-    return await _read(_READS, partial(query, *args), HUNG_SECONDS)
+    return await _run(_READS, partial(query, *args), HUNG_SECONDS, only_reads=True)
 
 
 async def read_long(query: Callable[[*Args], Result], *args: *Args) -> Result:
     """For whatever grows with a conversation or a table."""
-    return await _read(_LONG_READS, partial(query, *args), HUNG_SECONDS)
+    return await _run(_LONG_READS, partial(query, *args), HUNG_SECONDS, only_reads=True)
 
 
 async def read_patiently(query: Callable[[*Args], Result], *args: *Args) -> Result:
@@ -70,22 +77,22 @@ async def read_log(query: Callable[[*Args], Result], *args: *Args) -> Result:
 
 async def write(change: Callable[[*Args], Result], *args: *Args) -> Result:
     """After `Unavailable`, the change may or may not have been committed."""
-    return await _run(_WRITES, Job(), partial(_in_turn, False, change, *args), HUNG_SECONDS)
+    return await _run(_WRITES, partial(_in_turn, False, change, *args), HUNG_SECONDS)
 
 
 async def write_in_parts(change: Callable[[], Result]) -> Result:
     """For a change that reads much first. It has SQLite's write lock only inside its own transactions."""
-    return await _run(_WRITES, Job(), change, HUNG_SECONDS)
+    return await _run(_WRITES, change, HUNG_SECONDS)
 
 
 async def write_log(change: Callable[[*Args], Result], *args: *Args) -> Result:
     """For the writer alone."""
-    return await _run(_LOG, Job(), partial(_in_turn, True, change, *args))
+    return await _run(_LOG, partial(_in_turn, True, change, *args))
 
 
 async def write_lease(change: Callable[[*Args], Result], *args: *Args) -> Result:
     """For the heartbeat alone."""
-    return await _run(_LEASE, Job(), partial(_in_turn, True, change, *args))
+    return await _run(_LEASE, partial(_in_turn, True, change, *args))
 
 
 async def checkpoint() -> None:
@@ -94,7 +101,7 @@ async def checkpoint() -> None:
     The bulk is copied beside the commits, and only what they added meanwhile between two of them.
     """
     if SQLITE and not stand_in():
-        await _run(_WRITES, Job(), sqlite.checkpoint)
+        await _run(_WRITES, sqlite.checkpoint)
         await write_log(sqlite.checkpoint)
 
 
@@ -114,33 +121,27 @@ def stand_in() -> Executor | None:
     return _stand_ins.get(asyncio.get_running_loop())
 
 
-async def _read_patiently(lane: Lane, query: Callable[[], Result]) -> Result:
+async def _read_patiently(way: _Way, query: Callable[[], Result]) -> Result:
     while True:
         try:
-            return await _read(lane, query, None)
+            return await _run(way, query, only_reads=True)
         except Unavailable:
             await asyncio.sleep(RETRY_SECONDS)
 
 
-async def _read(lane: Lane, query: Callable[[], Result], seconds: float | None) -> Result:
-    job = Job()
-    try:
-        return await _run(lane, job, query, seconds)
-    except asyncio.CancelledError:
-        job.abandon()
-        raise
-
-
-async def _run(lane: Lane, job: Job, work: Callable[[], Result], seconds: float | None = None) -> Result:
+async def _run(
+    way: _Way, work: Callable[[], Result], seconds: float | None = None, only_reads: bool = False
+) -> Result:
     if executor := stand_in():
         return await asyncio.wrap_future(executor.submit(work))
-
-    def on_thread() -> Result:
-        with outages.refusing():
-            return job.run(work)
-
-    outcome: asyncio.Future[Result] = asyncio.wrap_future(lane.submit(on_thread))
-    return await (job.within(seconds, outcome) if seconds else outcome)
+    job = Job(way.lender)
+    outcome: asyncio.Future[Result] = asyncio.wrap_future(way.lane.submit(partial(job.run, work)))
+    try:
+        return await (job.within(seconds, outcome) if seconds else outcome)
+    except asyncio.CancelledError:
+        if only_reads:
+            job.abandon()
+        raise
 
 
 def _in_turn(first: bool, change: Callable[[*Args], Result], *args: *Args) -> Result:

@@ -10,9 +10,7 @@ from typing import Any, NamedTuple
 
 from django.db import connections
 
-from .connection import own_connection
-
-IDLE_SECONDS = 10  # then a thread ends and frees its connection, unless it is the lane's last
+IDLE_SECONDS = 10  # then a thread ends, unless it is the lane's last
 
 
 class Share(NamedTuple):
@@ -32,9 +30,14 @@ class _Work(NamedTuple):
 
 
 class Lane:
-    """Threads start when work needs them. Work with different shares takes turns; the same shares queue."""
+    """Threads start when work needs them. Work with different shares takes turns; the same shares queue.
 
-    def __init__(self, name: str, threads: int) -> None:
+    With `fresh`, a thread does one piece of work and is replaced, so that no work finds another's
+    thread-locals. Under ASGI, Django gives a project's middleware the same promise.
+    """
+
+    def __init__(self, name: str, threads: int, fresh: bool = False) -> None:
+        self._fresh = fresh
         self.name = name
         self.threads = threads
         self._lock = threading.Lock()
@@ -57,9 +60,7 @@ class Lane:
         while (self._idle or self._started < self.threads) and (work := self._next()):
             if not self._idle:
                 inbox: SimpleQueue[_Work] = SimpleQueue()
-                # A daemon, so that a query that hangs delays no exit.
-                name = f"unbroken-{self.name}"
-                threading.Thread(target=self._serve, args=[inbox], name=name, daemon=True).start()
+                self._start(inbox)
                 self._started += 1
                 self._idle.append(inbox)
             self._taken.update(work.shares)
@@ -75,18 +76,30 @@ class Lane:
                 return work
         return None
 
-    def _serve(self, inbox: SimpleQueue[_Work]) -> None:
-        own_connection()
-        while self._serve_one(inbox):
-            pass
-        connections.close_all()
+    def _start(self, inbox: SimpleQueue[_Work]) -> None:
+        # A daemon, so that a query that hangs delays no exit.
+        threading.Thread(target=self._serve, args=[inbox], name=f"unbroken-{self.name}", daemon=True).start()
 
-    def _serve_one(self, inbox: SimpleQueue[_Work]) -> bool:
-        """Return whether the thread stays."""
-        try:
-            future, call, shares = inbox.get(timeout=IDLE_SECONDS)
-        except Empty:
-            return not self._retire(inbox)
+    def _serve(self, inbox: SimpleQueue[_Work]) -> None:
+        while self._do_next(inbox):
+            if self._fresh:
+                self._start(inbox)
+                break
+        connections.close_all()  # to the project's other databases
+
+    def _do_next(self, inbox: SimpleQueue[_Work]) -> bool:
+        """Return False if the thread was retired instead."""
+        while True:
+            try:
+                self._do(inbox, *inbox.get(timeout=IDLE_SECONDS))
+                return True
+            except Empty:
+                if self._retire(inbox):
+                    return False
+
+    def _do(
+        self, inbox: SimpleQueue[_Work], future: Future[Any], call: Callable[[], Any], shares: Shares
+    ) -> None:
         settle = None
         if future.set_running_or_notify_cancel():
             try:
@@ -100,7 +113,6 @@ class Lane:
             self._dispatch()
         if settle:
             settle()
-        return True
 
     def _retire(self, inbox: SimpleQueue[_Work]) -> bool:
         with self._lock:

@@ -26,8 +26,7 @@ from django.urls import set_script_prefix
 from ..conf import config
 from ..errors import BadRequest, Refusal
 from ..runtime import worker
-from ..store import outages
-from ..store.connection import Job
+from ..store.connection import Connections, Job
 from . import body_limit, routes
 from .body_limit import Receive
 from .endpoint import refusal_reply
@@ -50,7 +49,10 @@ class Handler(ASGIHandler):
         self._limit_all_bodies = limit_all_bodies
         self._chain = BaseHandler()
         self._chain.load_middleware()
-        self._rechecks = Rechecks(lambda scope: self._respond(routes.RECHECK, Job(), scope, io.BytesIO()))
+        self._connections = Connections()
+        self._rechecks = Rechecks(
+            lambda scope: self._respond(routes.RECHECK, Job(self._connections), scope, io.BytesIO())
+        )
         self.loaded.add(self)
 
     def limits_body(self, scope: Scope) -> bool:
@@ -80,7 +82,7 @@ class Handler(ASGIHandler):
             visit.ended.set_result(None)
 
     async def _serve(self, route: Route, scope: Scope, receive: Receive, send: Send) -> None:
-        job = Job()
+        job = Job(self._connections)
         responding = partial(self._respond, route, job, scope, await self.read_body(receive))
         if route.lane is routes.SLOW.lane and scope["method"] in routes.SAFE_METHODS:
             # Nobody needs the search of a client that has left. Any other request is carried out.
@@ -103,7 +105,7 @@ class Handler(ASGIHandler):
         return await job.within(route.seconds, hop(partial(self._through_middleware, scope, body)))
 
     def _through_middleware(self, scope: Scope, body: IO[bytes]) -> HttpResponseBase:
-        with body, outages.refusing():
+        with body:
             set_script_prefix(get_script_prefix(scope))
             request_started.send(sender=type(self), scope=scope)
             request, refusal = self.create_request(scope, body)
@@ -112,7 +114,7 @@ class Handler(ASGIHandler):
                 if isinstance(response, StreamingHttpResponse) and not response.is_async:
                     response.streaming_content = each(list(response))
             finally:
-                # This sends `request_finished`, whose receivers clean up a thread that is about to be reused.
+                # This sends `request_finished`, whose receivers expect the request's own thread.
                 response.close()
             return response
 

@@ -25,10 +25,10 @@ class Route(NamedTuple):
     seconds: float | None = HUNG_SECONDS  # then the request gets 503, and its queries are stopped
 
 
-URGENT = Route(Lane("urgent", 6))  # Stop, decisions and /healthz
-ORDINARY = Route(Lane("request", 9))
-SLOW = Route(Lane("page", 6))  # pages, searches and exports
-RECHECK = Route(Lane("recheck", 3))  # whether open streams may stay open
+URGENT = Route(Lane("urgent", 6, fresh=True))  # Stop, decisions and /healthz
+ORDINARY = Route(Lane("request", 9, fresh=True))
+SLOW = Route(Lane("page", 6, fresh=True))  # pages, searches and exports
+RECHECK = Route(Lane("recheck", 3, fresh=True))  # whether open streams may stay open
 _ADMIN_READ, _ADMIN_ACTION = Route(SLOW.lane, ADMIN_SECONDS), Route(SLOW.lane, None)
 
 

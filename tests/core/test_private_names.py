@@ -7,12 +7,22 @@ import tomllib
 from importlib import import_module
 from itertools import chain
 
+import django
 import pytest
 
 from tests.support.site import ROOT
 
-# Django documents these, in spite of the underscore; and so does Python, for named tuples.
-DOCUMENTED = {"_meta", "_state", "_default_manager", "_base_manager", "_asdict", "_fields", "_replace"}
+# Django documents these, in spite of the underscore; and so does Python, for named tuples and `os`.
+DOCUMENTED = {
+    "_meta",
+    "_state",
+    "_default_manager",
+    "_base_manager",
+    "_asdict",
+    "_fields",
+    "_replace",
+    "_exit",
+}
 
 # Each name: its distribution, and the code that must still use it in the way that we count on.
 RELIED_ON = {
@@ -51,6 +61,7 @@ RELIED_ON = {
         'self.settings_dict["OPTIONS"].get("pool")',
     ),
     "send_response": ("Django", "django.core.handlers.asgi:ASGIHandler.handle", "self.send_response("),
+    "_csp_nonce": ("Django", "django.middleware.csp", "request._csp_nonce = "),
     "_raw_delete": ("Django", "django.db.models.query:QuerySet", "def _raw_delete(self, using)"),
     "_event_stream": ("pydantic-ai-slim", "pydantic_ai.models.bedrock", "_event_stream="),
     "_raw_stream": ("pydantic-ai-slim", "botocore.eventstream:EventStream", "self._raw_stream = raw_stream"),
@@ -90,12 +101,14 @@ def test_no_other_private_name_is_used():
     used = set(names_used())
     private = {name for name in used if re.fullmatch(r"_[a-zA-Z]\w*", name)}
     assert {name for name in RELIED_ON if name.startswith("_")} <= used
-    assert private - set(names_defined()) - DOCUMENTED - RELIED_ON.keys() <= {"_exit"}  # `os._exit`
+    assert private - set(names_defined()) - DOCUMENTED - RELIED_ON.keys() == set()
 
 
 @pytest.mark.parametrize("name", RELIED_ON)
 def test_the_library_still_has_it_and_its_version_is_bounded(name):
     distribution, place, code = RELIED_ON[name]
+    if name == "_csp_nonce" and django.VERSION < (6,):
+        pytest.skip("This Django has no Content-Security-Policy of its own.")
     module, _, attributes = place.partition(":")
     found = import_module(module)
     for attribute in filter(None, attributes.split(".")):

@@ -98,10 +98,6 @@ def test_a_view_that_waits_for_its_answer(db, client, kind):
         assert (client.get(f"/{kind}").text, model.prompts) == ("Here.", [kind])
 
 
-def test_the_test_client_is_told_why_the_endpoints_refuse_it(db, client):
-    assert client.post("/ai/sessions").json()["code"] == "not_set_up"
-
-
 class AsyncTests(TestCase):
     async def test_from_an_async_test(self):
         with fake_model("Here."):

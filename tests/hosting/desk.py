@@ -17,7 +17,8 @@ from django.dispatch import receiver
 from django.http import HttpResponse, HttpResponseForbidden
 from django.utils.decorators import async_only_middleware
 
-from sessions_app.assistants import Assistant
+from sessions_app.api import Assistant
+from sessions_app.tools import tool
 
 local = threading.local()
 trace = contextvars.ContextVar("trace", default="")
@@ -41,16 +42,15 @@ def tenant(get_response):
             return HttpResponseForbidden()
         if "X-Hold" in request.headers:
             release.wait(60)
+        left_behind = getattr(local, "organisation", "")  # it never cleans up, as under ASGI it need not
         local.organisation = request.headers.get("X-Organisation", "acme")
-        try:
-            if "X-Atomic" not in request.headers:
+        if "X-Atomic" not in request.headers:
+            response = get_response(request)
+        else:
+            with transaction.atomic():
                 response = get_response(request)
-            else:
-                with transaction.atomic():
-                    response = get_response(request)
-                    time.sleep(0.3)  # the worker must not begin before the commit
-        finally:
-            del local.organisation
+                time.sleep(0.3)  # the worker must not begin before the commit
+        response["X-Left-Behind"] = left_behind
         response["X-Thread"] = threading.current_thread().name
         if "X-Shout" in request.headers:
             response.streaming_content = (piece.upper() async for piece in response.streaming_content)
@@ -82,7 +82,15 @@ def organisation_of(request):
     return local.organisation
 
 
+@tool(approval=True, approver="auth.add_group")
+def refund(amount: int) -> str:
+    """Refund an amount."""
+    return "Refunded."
+
+
 class Helpdesk(Assistant):
+    tools = [refund]
+
     def get_context(self, request, data):
         return {"organisation": local.organisation, "trace": trace.get(), "data": data}
 
@@ -90,6 +98,11 @@ class Helpdesk(Assistant):
         assert local.organisation == conversation.scope
         colleague = action == "read" and user.groups.filter(name="readers").exists()
         return colleague or super().can(user, action, conversation)
+
+
+class Survey(Helpdesk):
+    async def answer(self, run):
+        await run.say(await run.ask("How was it?", str))
 
 
 def own_view(request):

@@ -10,7 +10,7 @@ if os.environ.get("ASYNC_MIDDLEWARE"):
     MIDDLEWARE.insert(3, f"{DESK}.tracing")
 ROOT_URLCONF = "tests.hosting.urls"
 UNBROKEN = UNBROKEN | {
-    "ASSISTANTS": {"helpdesk": f"{DESK}.Helpdesk"},
+    "ASSISTANTS": {"helpdesk": f"{DESK}.Helpdesk", "survey": f"{DESK}.Survey"},
     "AUTHENTICATE": f"{DESK}.user_of",
     "SCOPE": f"{DESK}.organisation_of",
 }

@@ -62,6 +62,11 @@ def test_both_request_signals_are_sent_on_the_views_thread_before_the_body(host,
     client.cancel(session)
 
 
+def test_no_request_finds_an_earlier_ones_thread_locals(host):
+    client = host.client(member(host))
+    assert {client.get("/conversations").headers["X-Left-Behind"] for _ in range(10)} == {""}
+
+
 def test_a_middleware_may_wrap_a_stream(host):
     client = host.client(member(host))
     assert "HELLO." in client.get(f"/sessions/{client.create()}/stream", headers={"X-Shout": "1"}).text

@@ -152,7 +152,7 @@ def test_ten_thousand_dropped_streams_leave_nothing_behind(server, model):
     before, now = after(500), after(10_000)
     client.close()
     assert now["tasks"] <= before["tasks"] + 2
-    assert now["threads"] <= before["threads"] + 2
-    assert now["files"] <= before["files"] + 4  # the pool may have grown
+    wait_for(lambda: vitals(server)["threads"] <= before["threads"] + 2)  # those of a burst end by themselves
+    wait_for(lambda: vitals(server)["files"] <= before["files"] + 4)
     assert now["objects"] < before["objects"] + 2000
     assert now["memory"] < before["memory"] + 25 * MIB
