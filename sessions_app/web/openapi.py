@@ -1,7 +1,7 @@
 """The OpenAPI document of the core endpoints. Events and answers are described from their own types."""
 
 from functools import cache
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from django.conf import settings
@@ -13,6 +13,7 @@ from ..protocol.events import Known
 from ..protocol.fold import Answer
 from ..store.conversations import QUERY_LIMIT, TITLE_LIMIT
 from ..store.decisions import REASON_LIMIT
+from ..store.intake import WhenBusy
 from .endpoint import json_reply, public_endpoint
 
 Json = dict[str, Any]
@@ -26,9 +27,9 @@ BOOLEAN = {"type": "boolean"}
 REFUSALS = {
     400: "The request is malformed.",
     401: "No sign-in, an unknown or revoked token, or an inactive user.",
-    403: "The CSRF check failed, or a guest's origin is not listed.",
-    404: "Unknown, deleted, or another user's.",
-    413: "The body is too large.",
+    403: "The caller may read but not do this, the CSRF check failed, or a guest's origin is not listed.",
+    404: "Unknown, deleted, outside the caller's scope, or not theirs to read.",
+    413: "The body is too large, or the prompt can never fit the budget.",
     429: "One of the caller's limits is reached. See `Retry-After`.",
     503: "The worker is full or shutting down, or the database is away. See `Retry-After`.",
 }
@@ -88,8 +89,14 @@ def _session_paths() -> Json:
     new = {
         "conversationId": _or_null(ID),
         "parentId": _or_null(ID) | {"description": "By default the newest session; null starts a new root."},
-        "model": _or_null(TEXT) | {"description": "By default the site's first."},
+        "model": _or_null(TEXT)
+        | {"description": "By default the conversation's last, or the first offered."},
+        "assistant": _or_null(TEXT) | {"description": "For a new conversation; by default the site's first."},
+        "data": _or_null({"type": "object"}) | {"description": "For the assistant's hooks."},
+        "whenBusy": _or_null({"enum": get_args(WhenBusy)}) | {"description": "By default `refuse`."},
     }
+    prompt = TEXT | {"pattern": r"\S", "examples": ["What is the weather in Shanghai?"]}
+    continues = ID | {"description": "A session that was stopped or cut off, whose answer is to go on."}
     frames = {
         "description": "Server-sent events, each a `Frame`.",
         "content": {"text/event-stream": {"schema": _named("Frame")}},
@@ -103,7 +110,7 @@ def _session_paths() -> Json:
             "422": _refused("The key was used with another body."),
         },
         _parameter("header", "Idempotency-Key", TEXT, "The same key and body give the same reply."),
-        body=_object(new, prompt=TEXT | {"pattern": r"\S", "examples": ["What is the weather in Shanghai?"]}),
+        body={"anyOf": [_object(new, prompt=prompt), _object(new, continues=continues)]},
     )
     stream = _operation(
         "streamSession",
@@ -129,6 +136,17 @@ def _session_paths() -> Json:
         _parameter("path", "toolCallId", TEXT, "From the `tool_approval` event."),
         body=_object({"reason": _or_null(TEXT | {"maxLength": REASON_LIMIT})}, approved=BOOLEAN),
     )
+    answer = _operation(
+        "answerQuestion",
+        "Answer an assistant's question",
+        {
+            "202": _reply("The value is stored.", _object(value={})),
+            "409": _refused("It was answered otherwise, or the answer ended first."),
+        },
+        session,
+        _parameter("path", "requestId", TEXT, "From the `input_request` event."),
+        body=_object(value={"description": "It must fit that event's `schema`."}),
+    )
     snapshot = {"200": _reply("The fold of the log up to `lastEventId`.", _named("Snapshot"))}
     asked = {"202": _reply("The terminal event confirms it.", _object(phase=_named("Phase")))}
     return {
@@ -139,6 +157,7 @@ def _session_paths() -> Json:
         },
         "/sessions/{sessionId}/stream": {"get": stream},
         "/sessions/{sessionId}/approvals/{toolCallId}": {"post": decide},
+        "/sessions/{sessionId}/inputs/{requestId}": {"post": answer},
     }
 
 
@@ -179,7 +198,13 @@ def _schemas() -> Json:
     )
     answer = schemas.pop("Answer")["properties"]
     session = _object(
-        id=ID, conversationId=ID, parentId=_or_null(ID), prompt=TEXT, model=TEXT, createdAt=TIME
+        id=ID,
+        conversationId=ID,
+        parentId=_or_null(ID),
+        prompt=TEXT,
+        model=TEXT,
+        assistant=_or_null(TEXT),
+        createdAt=TIME,
     )
     data = TEXT | {"contentMediaType": "application/json", "contentSchema": _named("Event")}
     ping = _object(event={"const": "ping"}, data={"const": "{}"})

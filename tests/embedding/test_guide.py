@@ -8,13 +8,13 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.client import Client
-from tests.support.manual import blocks, files
+from tests.support.manual import files
 
 from . import manual
 from .installs import Project
+from .manual import follow_the_guide
 
 OWN_SETTINGS = """
-INSTALLED_APPS.insert(0, "shop")
 AUTH_USER_MODEL = "shop.Customer"
 LOGIN_URL = "/admin/login/"
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
@@ -57,29 +57,14 @@ for name in ("alice", "bob"):
 """
 
 
-def follow_the_guide(folder):
-    """Make each of its edits, and return its command."""
-    for language, name, text in blocks("embedding.md"):
-        if language == "sh":
-            command = text.split()
-        elif language == "diff":
-            old, new = (line[1:] for line in text.splitlines())
-            before = (folder / name).read_text()
-            assert old in before
-            (folder / name).write_text(before.replace(old, new))
-        else:
-            manual.write(folder, name, text)
-    return command
-
-
 @pytest.fixture(scope="module")
 def project(installed, tmp_path_factory):
     project = Project(installed, folder := tmp_path_factory.mktemp("host"))
     project.run("django-admin", "startproject", "config", ".")
     shutil.copytree(Path(__file__).parent / "shop", folder / "shop")
     manual.write(folder, "config/settings.py", OWN_SETTINGS)
-    project.run("python", "manage.py", "makemigrations", "shop")
     project.command = follow_the_guide(folder)
+    project.run("python", "manage.py", "makemigrations", "shop")
     manual.write(folder, "config/settings.py", LATER_SETTINGS)
     manual.write(folder, "config/urls.py", LATER_URLS)
     return project
@@ -210,7 +195,7 @@ def test_the_manuals_test_passes_on_in_memory_sqlite(project):
 
 
 def test_runserver_with_daphne(project, server):
-    settings = 'INSTALLED_APPS.insert(0, "daphne")\nASGI_APPLICATION = "config.asgi.application"'
+    settings = 'INSTALLED_APPS.insert(0, "daphne")'
     manual.write(project.folder, "reloading.py", f"from config.settings import *\n{settings}")
     command = ["python", "manage.py", "runserver", "8000", "--noreload", "--settings", "reloading"]
     with project.serving(*command, prefix="/ai") as second, sign_in(second) as alice:

@@ -1,5 +1,7 @@
 """The OpenAPI document, checked against the server."""
 
+import re
+
 import jsonschema_rs
 import pytest
 import schemathesis
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 from schemathesis import GenerationMode
 from schemathesis.specs.openapi import checks
 
+from sessions_app import urls
 from tests.support.callers import new_user
 
 CHECKS = [
@@ -22,6 +25,7 @@ OPERATIONS = {
     "cancelSession": 202,
     "streamSession": 200,
     "decideToolCall": 202,
+    "answerQuestion": 404,  # the demo model asks none
     "listConversations": 200,
     "getConversation": 200,
     "renameConversation": 200,
@@ -43,6 +47,7 @@ def denied_session(client):
     return {
         "sessionId": session,
         "toolCallId": call,
+        "requestId": call,
         "conversationId": client.answer(session)["conversationId"],
     }
 
@@ -89,3 +94,21 @@ def test_real_events_fit_their_schema(schema, owner):
         for each in client.finish(session):
             event.validate(each)
     assert not event.is_valid({"id": "2", "type": "text_delta"})
+
+
+def test_the_document_has_every_core_route_and_field(schema, owner):
+    client, ids = owner
+    described = {
+        f"{method.upper()} {re.sub('{.*?}', '*', path[1:])}"
+        for path, methods in schema.raw_schema["paths"].items()
+        for method in methods
+    }
+    served = {
+        f"{method} {re.sub('<.*?>', '*', str(each.pattern))}"
+        for each in urls.urlpatterns
+        for method in getattr(each.callback, "unbroken_handlers", ())
+        if str(each.pattern).startswith(("sessions", "conversations"))
+    }
+    assert described == served | {"GET healthz"}
+    snapshot = schema.raw_schema["components"]["schemas"]["Snapshot"]
+    assert snapshot["properties"].keys() == client.snapshot(ids["sessionId"]).keys()
