@@ -171,6 +171,7 @@ class Note(msgspec.Struct, frozen=True, omit_defaults=True):
     claimed_at: int = 0
     ends_step: bool = False  # on a model step's first call, or on the `done` that follows the step
     step_extra: Any = None  # what the provider wants back with the step, such as signatures
+    fallback: str = ""  # the model that gave the step, if not the session's
     provider_call_id: str = ""
     call_extra: Any = None
 

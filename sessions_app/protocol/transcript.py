@@ -26,6 +26,7 @@ class Step(msgspec.Struct, omit_defaults=True):
     text: str = ""
     calls: list[Call] = []
     extra: Any = None
+    fallback: str = ""  # the model that gave it, if not its turn's
 
 
 class Turn(msgspec.Struct, omit_defaults=True):
@@ -36,7 +37,7 @@ class Turn(msgspec.Struct, omit_defaults=True):
 
     @property
     def used_tools(self) -> bool:
-        return bool(self.steps and self.steps[0].calls)
+        return any(step.calls for step in self.steps)
 
 
 def turn_of(prompt: str, answer: Answer, notes: Mapping[int, Note], model: str = "") -> Turn:
@@ -49,7 +50,7 @@ def turn_of(prompt: str, answer: Answer, notes: Mapping[int, Note], model: str =
         if isinstance(part, ToolPart):
             step.calls.append(_call_of(part, note))
             if note.ends_step:
-                step.extra = note.step_extra
+                step.extra, step.fallback = note.step_extra, note.fallback
         elif isinstance(part, TextPart):
             step.text += part.text
         elif isinstance(part, ReasoningPart):
@@ -58,8 +59,14 @@ def turn_of(prompt: str, answer: Answer, notes: Mapping[int, Note], model: str =
             step.calls.append(_question_as_call(part))
     last_note = notes.get(int(answer.last_event_id), Note())
     if steps and not steps[-1].calls:
-        steps[-1].extra = last_note.step_extra
-    return Turn(prompt, steps, model, answer.error.code if answer.error else "")
+        steps[-1].extra, steps[-1].fallback = last_note.step_extra, answer.answered_by or ""
+    return Turn(prompt, steps, model, error_code_of(answer))
+
+
+def error_code_of(answer: Answer) -> str:
+    if answer.error:
+        return answer.error.code
+    return "content_filter" if answer.finish_reason == "content_filter" else ""
 
 
 def _question_as_call(part: InputPart) -> Call:

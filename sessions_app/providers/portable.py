@@ -23,9 +23,15 @@ def portable(request: ModelRequest, quirks: Quirks) -> tuple[ModelRequest, dict[
     tools = _chosen(request, quirks.most_tools)
     names = _names(request.tools)
     call_ids: set[str] = set()
-    turns = [
-        _turn(turn, _hands_back(turn, request, quirks), names, call_ids, quirks) for turn in request.turns
-    ]
+    turns = []
+    for turn in request.turns:
+        wanted = quirks.hand_back == "all" or (quirks.hand_back == "current" and turn is request.turns[-1])
+        steps = []
+        for step in turn.steps:
+            # Reasoning and signatures mean something only to the model that made them.
+            own = wanted and (step.fallback or turn.model) == request.model.name
+            steps.append(_step(step, own, names, call_ids, quirks))
+        turns.append(replace(turn, steps=steps))
     if quirks.most_tools == 0:
         turns = [_told_in_words(turn) for turn in turns]
     instructions = request.instructions
@@ -86,13 +92,7 @@ def _tool(tool: Tool, name: str, quirks: Quirks) -> Tool:
     return dataclasses.replace(tool, name=name, description=description, parameters=schemas.plain(schema))
 
 
-def _hands_back(turn: Turn, request: ModelRequest, quirks: Quirks) -> bool:
-    """Reasoning and signatures mean something only to the model that made them."""
-    wanted = quirks.hand_back == "all" or (quirks.hand_back == "current" and turn is request.turns[-1])
-    return wanted and turn.model == request.model.name
-
-
-def _turn(turn: Turn, own: bool, names: dict[str, str], call_ids: set[str], quirks: Quirks) -> Turn:
+def _step(step: Step, own: bool, names: dict[str, str], call_ids: set[str], quirks: Quirks) -> Step:
     def call(call: Call) -> Call:
         usable = own and (SHORT_ID if quirks.short_ids else ANY_ID).fullmatch(call.provider_id)
         call_id = call.provider_id if usable else _digest(call.id)
@@ -102,13 +102,8 @@ def _turn(turn: Turn, own: bool, names: dict[str, str], call_ids: set[str], quir
         name = names.get(call.name) or _name(call.name)
         return Call(call_id, name, call.input, call.status, call.output, extra=call.extra if own else None)
 
-    steps = [
-        Step(
-            step.reasoning if own else "", step.text, list(map(call, step.calls)), step.extra if own else None
-        )
-        for step in turn.steps
-    ]
-    return replace(turn, steps=steps)
+    calls = list(map(call, step.calls))
+    return replace(step, calls=calls) if own else Step(text=step.text, calls=calls)
 
 
 def _told_in_words(turn: Turn) -> Turn:

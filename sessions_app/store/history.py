@@ -12,7 +12,7 @@ from ..errors import NotFound
 from ..models import Conversation, Session
 from ..protocol.answer import Answer, decode_answer
 from ..protocol.events import Note
-from ..protocol.transcript import Turn, turn_of
+from ..protocol.transcript import Turn, error_code_of, turn_of
 from . import db
 from .branches import Tree
 
@@ -20,6 +20,7 @@ MOST_BYTES = 4 * MIB  # of history for one request: about a million tokens
 PAGE = 32
 LARGE_BYTES = MIB // 16  # a larger turn is read by itself
 WIDE = ("prompt", "answer", "notes")
+TURNED_AWAY = ("context_length", "content_filter", "model_refused")
 
 
 class Stored:
@@ -35,8 +36,13 @@ class Stored:
         return decode_answer(self._row.answer) if self._row.answer else Answer()
 
     @property
-    def model(self) -> str:
-        return self.answer.answered_by or self._row.model
+    def error_code(self) -> str:
+        return error_code_of(self.answer)
+
+    @property
+    def was_turned_away(self) -> bool:
+        """No model has seen its prompt, which may be huge, and none will be told of it."""
+        return self.error_code in TURNED_AWAY and not self.answer.parts
 
     def turn(self) -> Turn:
         notes = msgspec.json.decode(self._row.notes or "{}", type=dict[int, Note])
@@ -74,6 +80,8 @@ def history(session: Session) -> list[Turn]:
     """The newest earlier turns, within `MOST_BYTES` but at least one, oldest first."""
     turns, size = list[Turn](), 0
     for stored in newest_first(session):
+        if stored.was_turned_away:
+            continue
         size += stored.size
         if turns and size > MOST_BYTES:
             break

@@ -29,9 +29,10 @@ def refused(message, status=400):
 
 
 @pytest.fixture
-async def send(model):
+async def send(model, monkeypatch):
     """Returns the outputs of one request with these replies, and the bodies that the server got."""
     providers = Providers()
+    monkeypatch.setattr(model, "takes_prefill", True)
 
     async def send(*replies, entry=None, earlier=(), steps=(), **fields):
         entry, prompt = Model(name="m", base_url=model.url, **entry or {}), model.script(*replies)

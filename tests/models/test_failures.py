@@ -39,10 +39,9 @@ def test_a_later_step_is_retried_without_running_its_tools_again(ask):
     assert (answer["text"], results(answer)) == ("Adding. Fine.", [("ok", "2")])
 
 
-def test_reasoning_counts_as_the_first_token(ask):
-    answer, requests = ask([chunk({"reasoning": "hm"}), {"error": {"code": 503, "message": "busy"}}], FINE)
-    assert (answer["phase"], len(requests)) == ("failed", 1)
-    assert answer["error"]["message"].endswith("busy")
+def test_reasoning_that_broke_off_gives_way_to_a_new_reply(ask):
+    answer, _ = ask([chunk({"reasoning": "hm"}), {"error": {"code": 503, "message": "busy"}}], FINE)
+    assert ([part["text"] for part in answer["parts"]], answer["recoveries"]) == (["Fine."], 1)
 
 
 def test_retries_end(ask):

@@ -42,9 +42,9 @@ def test_the_oldest_turns_are_left_out_and_the_log_says_so(turn, alice):
         session, seen = turn(letter * 900, session, model="small")
     assert (len(seen), alice.snapshot(session)["omittedTurns"]) == (2, 0)
     session, seen = turn("d", session, model="small")
-    assert [text[0] for text in seen] == ["b", "c"]
+    assert [text[0] for text in seen] == ["c"]  # far, so that the start need not move again soon
     assert types(alice.finish(session)) == ["start", "history_trimmed", "text_delta", "done"]
-    assert alice.snapshot(session)["omittedTurns"] == 1
+    assert alice.snapshot(session)["omittedTurns"] == 2
 
 
 def test_a_prompt_above_the_estimate_is_left_to_the_server(alice):

@@ -50,7 +50,7 @@ def test_a_call_is_run_and_its_signed_reasoning_goes_back(ask, alice, model, nam
 @each_api
 def test_a_stream_that_merely_ends_is_an_error(ask, name, api):
     answer, requests = ask(api.text("Half")[:-2], model=name)
-    assert (answer["text"], answer["error"]["code"], len(requests)) == ("Half", "model_cut_off", 1)
+    assert (answer["text"], answer["error"]["code"], len(requests)) == ("Half", "model_cut_off", 3)
 
 
 @each_api

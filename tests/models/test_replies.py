@@ -25,12 +25,14 @@ ENDINGS = {
 
 
 @pytest.mark.parametrize(("reply", "reason", "code"), ENDINGS.values(), ids=ENDINGS)
-def test_endings_keep_their_text_and_are_not_retried(ask, alice, model, reply, reason, code):
+def test_endings_keep_their_text_and_only_a_break_is_tried_again(ask, alice, model, reply, reason, code):
     answer, requests = ask(reply)
-    assert (answer["text"], answer["finishReason"], len(requests)) == ("Half", reason, 1)
+    assert (answer["text"], answer["finishReason"]) == ("Half", reason)
+    assert len(requests) == (3 if code == "model_cut_off" else 1)
     assert (answer["error"] or {}).get("code") == code
     assert results(answer) == []
-    assert goes_on(alice, model, answer["id"])[1] == {"role": "assistant", "content": "Half"}
+    told = [each["content"] for each in goes_on(alice, model, answer["id"])[1:-1]]
+    assert told == ([] if reason == "content_filter" else ["Half"])
 
 
 EMPTY = {
@@ -63,7 +65,7 @@ def test_usage_is_summed_over_the_steps(ask):
 
 
 def test_usage_is_estimated_after_an_error(ask):
-    answer, _ = ask(["x" * 300])
+    answer, _ = ask(["x" * 300, {"error": {"message": "no"}}])
     assert (answer["usage"]["outputTokens"], answer["usage"]["estimated"]) == (100, True)
     assert answer["usage"]["inputTokens"] > 100  # the tools' schemas count
 

@@ -81,6 +81,7 @@ def history_fault(messages):
 
 class ModelServer(ThreadingHTTPServer):
     request_queue_size = 1024
+    takes_prefill = False  # so that a try at going on from a cut reply uses up no script
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -100,6 +101,11 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         request = Request(self.path, dict(self.headers), body)
+        if self._is_chat and body["messages"][-1]["role"] == "assistant" and not self.server.takes_prefill:
+            self._play(
+                [Status(400, {"error": {"message": "The conversation must end with a user message."}})]
+            )
+            return
         prompt = self._prompt(body)
         earlier = self.server.requests.setdefault(prompt, [])
         replies = self.server.scripts.get(prompt, [["Hello.", STOP, DONE]])

@@ -1,6 +1,6 @@
 """What the run asks for, and where the reply goes as it comes."""
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Protocol
 
 import msgspec
@@ -10,24 +10,28 @@ from ...protocol.events import Delta, Usage
 from ...protocol.transcript import Turn
 from ...providers.base import Finish, Provider, ToolCall
 from ...tools import Tool
+from .earlier import Branch, Cut
 
 
 class Asking(msgspec.Struct, kw_only=True):
     model: Model
     instructions: str
-    earlier: Sequence[Turn]  # the branch's ended turns, not yet fitted to the model's context
+    branch: Branch | None = None  # the turns before this answer
+    earlier: Sequence[Turn] | None = None  # to be sent in place of the branch's
     current: Sequence[Turn]  # this answer so far, without the reply; several if the model was corrected
     tools: Sequence[Tool] = ()
     output_schema: dict[str, Any] | None = None
     background: bool = False  # nobody is waiting, so a rate limit is waited out
     summarise: bool = False
     provider: Provider | None = None  # in place of the model's own
+    entry: Callable[[str], Awaitable[Model]] | None = None  # gives a fallback as this session is to use it
 
 
 class Reply(msgspec.Struct, omit_defaults=True):
     finish: Finish
     calls: list[ToolCall] = []
     text: str = ""  # set by the run
+    fallback: str = ""  # the model that gave it, if not the one that was asked
 
     @property
     def cut_off(self) -> bool:
@@ -39,12 +43,28 @@ class Listener(Protocol):
     def session_id(self) -> object: ...
 
     @property
+    def silent(self) -> bool:
+        """Whether the reply's text is kept from readers."""
+
+    @property
     def said(self) -> str:
         """The reply's text so far, whichever worker or request it came from."""
 
     @property
-    def interrupted(self) -> bool:
-        """Whether text or reasoning was there already. If so, `resume` or `withdraw` is owed."""
+    def thought(self) -> str:
+        """Likewise, its reasoning."""
+
+    @property
+    def retold(self) -> bool:
+        """Whether `said` is an earlier answer, which the user asked to have continued."""
+
+    @property
+    def answered_by(self) -> str | None:
+        """The fallback that this answer has changed to."""
+
+    @property
+    def cut(self) -> Cut:
+        """What the log says was left out of the history."""
 
     def say(self, delta: Delta) -> Awaitable[None]: ...
 
@@ -56,7 +76,7 @@ class Listener(Protocol):
 
     def fall_back(self, model: Model) -> None: ...
 
-    def trimmed(self, turns: int, summary: str = "") -> None:
+    def trimmed(self, cut: Cut) -> None:
         """Logged only if it differs from what the log says."""
 
     def show(self, name: str, value: Any) -> None:
@@ -70,6 +90,3 @@ class Listener(Protocol):
 
     def check_size(self, unshown_bytes: int) -> None:
         """End the answer if it has outgrown its limit."""
-
-    def stalled(self) -> None:
-        """End the answer."""

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from ...conf import Model, config
+from ...protocol.answer import ReasoningPart
 from ...protocol.events import (
     Data,
     Delta,
@@ -19,6 +20,7 @@ from ...protocol.events import (
 )
 from ...protocol.text import byte_length, clean, clean_json
 from ..asking import Asking, Reply, ask
+from ..asking.earlier import Cut
 from ..services import Services
 from . import charges, speech
 from .operations import Operation, Operations
@@ -45,7 +47,8 @@ async def reply(
     async def get() -> Any:
         if opening and operation.is_new:
             log.say(TextDelta(opening))
-        listener = _Listener(operations, operation, silent)
+        listener = _Listener(operations, operation, silent, opening)
+        listener.show("retrying", None)  # the worker before may have been waiting
         got = await ask(await asking(operation.began.after), listener, services)
         # Text that is in the log is not stored a second time.
         got.text, length = (listener.said, 0) if silent else ("", len(listener.said))
@@ -59,7 +62,7 @@ async def reply(
 
 
 class _Listener:
-    def __init__(self, operations: Operations, operation: Operation, silent: bool) -> None:
+    def __init__(self, operations: Operations, operation: Operation, silent: bool, opening: str) -> None:
         self._operations = operations
         self._log = operations.log
         self._after = operation.began.after
@@ -67,7 +70,8 @@ class _Listener:
         self._unshown_bytes = 0
         self._charge = 0
         self.session_id = self._log.session.id
-        self.interrupted = bool(speech.prose_after(self._log, self._after))
+        self.silent = silent
+        self.retold = bool(opening) and self.said == opening
         self.check_size = operations.check_size
 
     @property
@@ -75,6 +79,20 @@ class _Listener:
         if self._unshown is None:
             return speech.text_after(self._log, self._after)
         return clean("".join(self._unshown))
+
+    @property
+    def thought(self) -> str:
+        parts = speech.prose_after(self._log, self._after)
+        return "".join(part.text for part in parts if isinstance(part, ReasoningPart))
+
+    @property
+    def answered_by(self) -> str | None:
+        return self._log.progress.fold.answer.answered_by
+
+    @property
+    def cut(self) -> Cut:
+        answer = self._log.progress.fold.answer
+        return Cut(answer.omitted_turns, answer.summary or "")
 
     def say(self, delta: Delta) -> Awaitable[None]:
         if self._unshown is not None and isinstance(delta, TextDelta):
@@ -96,13 +114,12 @@ class _Listener:
             self._log.append(Recovered(str(self._after)))
 
     def fall_back(self, model: Model) -> None:
-        if self._log.progress.fold.answer.answered_by != model.name:
+        if self.answered_by != model.name:
             self._log.append(Fallback(model.name))
 
-    def trimmed(self, turns: int, summary: str = "") -> None:
-        answer = self._log.progress.fold.answer
-        if (turns, summary) != (answer.omitted_turns, answer.summary or ""):
-            self._log.append(HistoryTrimmed(turns, summary))
+    def trimmed(self, cut: Cut) -> None:
+        if cut != self.cut:
+            self._log.append(HistoryTrimmed(cut.turns, cut.summary))
 
     def show(self, name: str, value: Any) -> None:
         show(self._operations, name, value)
@@ -118,9 +135,6 @@ class _Listener:
 
     def end_request(self, usage: Usage | None) -> None:
         charges.close_charge(self._log, self._charge, usage)
-
-    def stalled(self) -> None:
-        stalled(self._operations)
 
 
 def show(operations: Operations, name: str, value: Any) -> None:

@@ -1,6 +1,7 @@
 """What an assistant's hooks and its `answer` are given."""
 
 import asyncio
+import copy
 import hashlib
 import json
 from collections.abc import Awaitable, Callable, Sequence
@@ -23,7 +24,7 @@ from ...protocol.transcript import Turn, turn_of
 from ...store import db, gate
 from ...store.history import history
 from ...tools import Tool, ToolContext, tool_of
-from ..asking import Asking, Reply
+from ..asking import Asking, Branch, Reply
 from ..services import Services
 from . import producer, questions, replies, retelling, speech, steps, tool_loop
 from .calls import Calls, Wanted
@@ -60,6 +61,7 @@ class Run:
         self.services = services
         self.host = Host(assistant, self, session, services)
         self.calls = Calls(operations, self.host, self._tool_context)
+        self.branch = Branch(session)
         self.closing_note: Note | None = None  # to be stored with `done`
         self._log = operations.log
         self._functions: Sequence[Any] = ()
@@ -148,6 +150,16 @@ class Run:
                 self.closing_note = Note(ends_step=True, step_extra=reply.finish.extra)
         return reply
 
+    async def entry(self, name: str) -> Model:
+        """A fallback, through `get_model` too: a tenant's own key must not give way to the site's."""
+        if assistants.overrides(self.assistant, "get_model"):
+            other = copy.copy(self)
+            other.model_name, other.model = name, config().offered_models[name]
+            model = await self.host.call(self.assistant.get_model, other)
+            if isinstance(model, Model) and model.name != self.model.name:
+                return model
+        return config().offered_models[name]
+
     def turn_until(self, event_id: int) -> Turn:
         """This session as a model is told of it."""
         progress = self._log.settled()
@@ -160,9 +172,10 @@ class Run:
     async def load(self) -> None:
         """Read the user and the history, which the host's async code could not read on demand."""
         session = self._log.session
-        if not isinstance(self.assistant, SiteAssistant):
+        has_hooks = not isinstance(self.assistant, SiteAssistant)
+        if has_hooks:
             self.user = await db.read_patiently(gate.user, session.owner_id)
-        if session.parent_id:
+        if session.parent_id and (has_hooks or self.model.producer or self.model.tools or config().tools):
             self.history = await db.read_long_patiently(history, session)
 
     async def has_subject(self) -> bool:

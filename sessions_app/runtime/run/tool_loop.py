@@ -50,7 +50,8 @@ async def generate(
         return Asking(
             model=run.model,
             instructions=instructions,
-            earlier=run.history,
+            branch=run.branch,
+            entry=run.entry,
             current=_current_turns(run.turn_until(after), rejected),
             tools=list(tools.values()),
             output_schema=shape.schema if shape else None,
@@ -105,6 +106,7 @@ def _wanted(reply: Reply, call: ToolCall, tools: Mapping[str, Tool]) -> Wanted:
     note = Note(
         ends_step=first,
         step_extra=reply.finish.extra if first else None,
+        fallback=reply.fallback if first else "",
         provider_call_id=call.provider_id,
         call_extra=call.extra,
     )

@@ -1,0 +1,78 @@
+"""Getting one model to take a request: by waiting, or by sending less."""
+
+import logging
+from functools import partial
+
+from ...providers.base import ModelRequest, Prefill, Provider, ProviderError, prefill_of
+from .earlier import Cut
+from .fitting import Fitted, Fitter
+from .listener import Listener, Reply
+from .request import Request, Say
+from .retries import Retries
+from .summary import Summariser
+
+logger = logging.getLogger(__name__)
+
+
+class Broke(Exception):
+    """A reply began, and was cut short by something that may not happen again."""
+
+    def __init__(self, error: ProviderError) -> None:
+        self.error = error
+
+
+class Asker:
+    def __init__(self, provider: Provider, fitter: Fitter, listener: Listener, background: bool) -> None:
+        self.filled_context = (
+            False  # the latest reply was cut by the context's end, and there can be more room
+        )
+        self._provider = provider
+        self._fitter = fitter
+        self._listener = listener
+        self._retries = Retries(listener, background)
+        self._summariser = Summariser(provider, fitter, listener)
+
+    async def prefill(self) -> Prefill:
+        while True:
+            try:
+                return await prefill_of(self._provider)
+            except ProviderError as error:
+                if not await self._retries.wait_after(error):
+                    raise
+
+    async def ask(self, wanted: ModelRequest, say: Say, is_usual: bool = True) -> Reply:
+        """A request that is not usual may be refused for its form, which no smaller one would cure."""
+        while True:
+            fitted = self._fitter.fit(wanted)
+            cut = await self._summariser.add_to(fitted)
+            on_begin = partial(self._accepted, fitted, cut)
+            request = Request(self._provider, fitted.request, fitted.tokens, self._listener, say, on_begin)
+            try:
+                reply = await request.send()
+            except ProviderError as error:
+                await self._prepare_another(wanted, fitted, request, error, is_usual)
+            else:
+                is_cut = reply.finish.reason == "length"
+                self.filled_context = self._fitter.finished(wanted, fitted, request.reported, is_cut)
+                return reply
+
+    async def _prepare_another(
+        self, wanted: ModelRequest, fitted: Fitted, request: Request, error: ProviderError, is_usual: bool
+    ) -> None:
+        """Raises unless the request is to be sent again."""
+        too_large = error.code == "context_length"
+        if request.began:
+            self._retries.reset()
+            if error.retryable or (too_large and self._fitter.shrink(wanted, fitted, error)):
+                raise Broke(error)
+            raise error
+        if not await self._retries.wait_after(error):
+            if not ((is_usual or too_large) and self._fitter.shrink(wanted, fitted, error)):
+                raise error
+            logger.info("session=%s %s: asking with less", self._listener.session_id, error.code)
+
+    def _accepted(self, fitted: Fitted, cut: Cut) -> None:
+        self._fitter.accepted(fitted, cut)
+        # In the middle of a text the event would split it in two, so there it waits for the reply's end.
+        if not (self._listener.said or self._listener.thought):
+            self._listener.trimmed(cut)

@@ -1,0 +1,98 @@
+"""How much each model takes, as learned from its server's refusals and counts. One worker's memory."""
+
+import math
+from functools import lru_cache
+from time import monotonic
+from typing import NamedTuple
+from uuid import UUID
+
+from ...conf import Model
+from ...providers.remedies import OUTPUT_LIMITS
+
+MOST_RESERVED_TOKENS = 8192
+SMALLEST_CONTEXT = 256  # a lower figure in a refusal is of something else
+# A server may be given a larger context, and a refusal may have had another cause than we guessed.
+KNOWN_SECONDS = 6 * 3600
+GUESSED_SECONDS = 600
+MARGIN = 0.9
+LEAST_MEASURED = 200  # in a smaller request, the chat template's own tokens outweigh the text
+DENSITIES = (0.5, 4.0)
+MOST_CONVERSATIONS = 4096
+
+
+class _Lesson(NamedTuple):
+    tokens: float = math.inf
+    until: float = 0
+
+    @property
+    def value(self) -> float:
+        return self.tokens if monotonic() < self.until else math.inf
+
+
+class Capacity:
+    """Sizes come in two units: our estimate of three bytes a token, and the server's tokens.
+
+    The density is the second over the first. It depends on the language, so each conversation has its own.
+    """
+
+    def __init__(self) -> None:
+        self.largest_accepted = 0  # estimated
+        self._context = _Lesson()  # as the server stated it: for the request and its reply
+        self._ceiling = _Lesson()  # for the request, where the server stated nothing
+        self._densities: dict[UUID, float] = {}
+
+    def room(self, model: Model, conversation: UUID, stated: int = 0) -> float:
+        """The estimated size that a request may have."""
+        context = min(model.context_tokens or math.inf, self._context.value, plausible(stated) or math.inf)
+        tokens = min(context - _reserved_for_reply(model, context), self._ceiling.value)
+        return tokens / self._densities.get(conversation, 1)
+
+    def measured(self, conversation: UUID, estimated: int, counted: int) -> None:
+        # A count far below the estimate is of a prompt that the server has silently cut.
+        if estimated >= LEAST_MEASURED and counted / estimated >= DENSITIES[0]:
+            self._set_density(conversation, counted / estimated)
+
+    def learn_context(self, tokens: int) -> None:
+        self._context = _Lesson(tokens, monotonic() + KNOWN_SECONDS)
+
+    def learn_refusal(
+        self, model: Model, conversation: UUID, refused: int, stated: int, certain: bool
+    ) -> None:
+        """A request of the estimated size `refused` was refused, and then a smaller one was accepted."""
+        density = self._densities.get(conversation, 1)
+        if plausible(stated):
+            self.learn_context(stated)
+            if (room := self.room(model, conversation)) > refused * MARGIN:
+                self._set_density(conversation, density * room / (refused * MARGIN))
+        elif refused >= SMALLEST_CONTEXT and (certain or refused > self.largest_accepted):
+            seconds = KNOWN_SECONDS if certain else GUESSED_SECONDS
+            self._ceiling = _Lesson(refused * MARGIN * density, monotonic() + seconds)
+
+    def _set_density(self, conversation: UUID, density: float) -> None:
+        self._densities.pop(conversation, None)
+        self._densities[conversation] = min(density, DENSITIES[1])
+        if len(self._densities) > MOST_CONVERSATIONS:
+            del self._densities[next(iter(self._densities))]
+
+
+def capacity_of(model: Model) -> Capacity:
+    # With the key: an account's limit of tokens a minute also bounds a request.
+    return _capacity(model.name, model.base_url, model.model, hash((model.api_key, *model.headers.values())))
+
+
+@lru_cache(maxsize=1024)
+def _capacity(*identity: object) -> Capacity:
+    return Capacity()
+
+
+def plausible(stated: int) -> int:
+    return stated if stated >= SMALLEST_CONTEXT else 0
+
+
+def output_limit(model: Model) -> int:
+    limits = (model.params.get(name) for name in OUTPUT_LIMITS)
+    return next((limit for limit in limits if isinstance(limit, int) and limit > 0), 0)
+
+
+def _reserved_for_reply(model: Model, context: float) -> float:
+    return limit if 0 < (limit := output_limit(model)) < context else min(context / 4, MOST_RESERVED_TOKENS)

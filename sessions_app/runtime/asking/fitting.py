@@ -1,0 +1,110 @@
+"""Fitting a request to a model whose size may be unknown: by what was learned, and by asking with less."""
+
+import math
+from uuid import UUID
+
+import msgspec
+from msgspec.structs import replace
+
+from ...protocol.events import Usage
+from ...protocol.transcript import Turn
+from ...providers.base import ModelRequest, ProviderError
+from ...providers.wording import stated_limit
+from .capacity import capacity_of, output_limit, plausible
+from .earlier import MOST_TOKENS, Cut, Earlier, Sized, closed, sendable, tokens_in
+from .trimming import trim
+
+# After each refusal, the share of the refused size that the next request may have.
+SHARES = (0.9, 0.6, 0.4, 0.25, 0.25, 0.25, 0.0)
+LEAST_SUSPECT_TOKENS = 1500
+MOST_SUMMARY_TOKENS = 1000
+CONTEXT_UNIT = 512
+
+
+class Fitted(msgspec.Struct):
+    request: ModelRequest
+    tokens: int  # estimated
+    omitted: int
+
+
+class Fitter:
+    """For one reply of one model. The request's `turns` are those that cannot be left out."""
+
+    def __init__(self, request: ModelRequest, earlier: Earlier, conversation: UUID, summarise: bool) -> None:
+        self._model = request.model
+        self.earlier = earlier
+        self._conversation = conversation
+        self._summarise = summarise
+        self._capacity = capacity_of(request.model)
+        offered = [(tool.name, tool.description, tool.parameters) for tool in request.tools]
+        self._fixed = tokens_in((request.instructions, offered))
+        self._shares = iter(SHARES)
+        self._most = math.inf
+        self._refused = 0  # the size of the last request that was
+        self._stated = 0
+        self._certain = False
+
+    @property
+    def room(self) -> float:
+        return min(
+            self._capacity.room(self._model, self._conversation, self._stated), self._most, MOST_TOKENS
+        )
+
+    @property
+    def summary_tokens(self) -> int:
+        return int(min(self.room / 8, MOST_SUMMARY_TOKENS)) if self._summarise else 0
+
+    def fit(self, request: ModelRequest) -> Fitted:
+        *ended, last = request.turns
+        current, *later = [*map(closed, ended), sendable(last)]
+        fixed = self._fixed + tokens_in(request.prefix) + sum(Sized.of(turn).tokens for turn in later)
+        trimmed = trim(self.earlier, current, self.room - fixed, self.summary_tokens)
+        turns: list[Turn] = [*trimmed.turns, *later]
+        return Fitted(replace(request, turns=turns), trimmed.tokens + fixed, trimmed.omitted)
+
+    def shrink(self, request: ModelRequest, refused: Fitted, error: ProviderError) -> bool:
+        """Whether there is a smaller request that is worth asking after this error."""
+        if not self._may_be_cured(refused, error):
+            return False
+        if error.code == "context_length":
+            self._stated, self._certain = stated_limit(error.said) or self._stated, True
+        for share in self._shares:
+            self._most = refused.tokens * share
+            if self.fit(request).tokens < refused.tokens:
+                self._refused = 0 if error.code == "content_filter" else refused.tokens
+                return True
+        return False
+
+    def _may_be_cured(self, refused: Fitted, error: ProviderError) -> bool:
+        if error.code == "content_filter":
+            # Usually the new prompt is the cause. Otherwise every later message would be refused too.
+            return self.earlier.after_refusal or self.earlier.cut.turns > refused.omitted
+        if error.retryable:  # some servers and gateways give no reason, and fail as in an outage
+            return refused.tokens > max(self._capacity.largest_accepted, LEAST_SUSPECT_TOKENS)
+        return error.code in ("context_length", "model_refused")
+
+    def accepted(self, sent: Fitted, cut: Cut) -> None:
+        self.earlier.cut = cut
+        self._capacity.largest_accepted = max(self._capacity.largest_accepted, sent.tokens)
+
+    def finished(self, request: ModelRequest, sent: Fitted, counted: Usage | None, cut_off: bool) -> bool:
+        """Learn from a whole reply. True if it ran into the context's end, and more room can be made."""
+        if counted:
+            self._capacity.measured(self._conversation, sent.tokens, counted.input_tokens)
+        if self._refused:
+            self._capacity.learn_refusal(
+                self._model, self._conversation, self._refused, self._stated, self._certain
+            )
+        if counted and cut_off and (context := self._filled_context(counted)):
+            self._capacity.learn_context(context)
+            return self.fit(request).tokens < sent.tokens
+        return False
+
+    def _filled_context(self, counted: Usage) -> int:
+        """llama.cpp and vLLM take a prompt that nearly fills the context, and cut the reply at its end."""
+        total = counted.input_tokens + counted.output_tokens
+        context = round(total / CONTEXT_UNIT) * CONTEXT_UNIT
+        at_output_limit = (
+            counted.output_tokens == output_limit(self._model) or counted.output_tokens % 256 == 0
+        )
+        return plausible(context) if abs(total - context) <= 1 and not at_output_limit else 0
