@@ -46,14 +46,16 @@ class StaticFiles:
         self._version = _version()
         self._loaded: dict[Path, _File] = {}
 
-    def __call__(self, scope: Any, receive: Any, send: Any) -> Any:
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> Any:
         if scope.get("method") in ("GET", "HEAD"):
             path = scope["path"].removeprefix(self._script_name)
             asked = path.startswith(self._prefix) and _NAME.match(path, len(self._prefix))
             if asked and asked["name"] in self._paths:
                 # During a deploy, a page of another version may ask: that reply must not be kept.
-                return self._reply(scope, send, self._paths[asked["name"]], asked["version"] == self._version)
-        return self._application(scope, receive, send)
+                return await self._reply(
+                    scope, send, self._paths[asked["name"]], asked["version"] == self._version
+                )
+        return await self._application(scope, receive, send)
 
     async def _reply(self, scope: Any, send: Any, path: Path, versioned: bool) -> None:
         if settings.DEBUG or path not in self._loaded:

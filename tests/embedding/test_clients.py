@@ -87,8 +87,7 @@ class ClientTests(TestCase):
         assert [event["type"] for event in read] == ["start", "text_delta", "done"]
         page = f"/c/{created.json()['conversationId']}"
         self.assertContains(await self.async_client.get(page), "Here.")
-        export = await self.async_client.get(f"{page}/export.md")
-        assert b"Here." in b"".join([piece async for piece in export.streaming_content])
+        self.assertContains(await self.async_client.get(f"{page}/export.md"), "Here.")
 
     def test_csrf_is_checked_if_the_test_asks_for_it(self):
         (strict := Client(enforce_csrf_checks=True)).force_login(self.user)
