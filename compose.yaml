@@ -20,6 +20,7 @@ services:
 
   postgres:
     image: postgres:17
+    command: [postgres, -c, max_connections=200] # for two workers in a burst
     environment:
       POSTGRES_USER: unbroken
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?Set it in .env}
