@@ -13,6 +13,7 @@ from tests.resilience.support import health, sqlite_locked
 from tests.support.waiting import wait_for
 
 LEASE_SECONDS = 2
+LONGEST_CALM_SECONDS = 15
 
 
 class Faults:
@@ -21,8 +22,11 @@ class Faults:
         self.been_through_all = threading.Event()
         self._chance, self._site, self._postgres, self._redis = chance, site, postgres, redis
 
-    def strike_until(self, over, only=()):
-        """Deal the faults like cards, so that each comes up; two may overlap, but not on one target."""
+    def strike_until(self, over, progress, only=()):
+        """Deal the faults like cards, so that each comes up; two may overlap, but not on one target.
+
+        Each waits for `progress()` to grow by one, so that a slow machine is not struck to a standstill.
+        """
         servers, chance = self._site.servers, self._chance
         deck = [
             *[(fault, servers) for fault in (self.kill, self.freeze, self.long_freeze, self.sigterm)],
@@ -35,7 +39,11 @@ class Faults:
             while not over.is_set():
                 for fault, targets in chance.sample(deck, len(deck)):
                     target, share = chance.choice(targets), chance.random()
-                    if over.wait(chance.uniform(0.3, 1.5)):
+                    goal, latest = progress() + 1, time.monotonic() + LONGEST_CALM_SECONDS
+                    over.wait(chance.uniform(0.3, 1.5))
+                    while progress() < goal and time.monotonic() < latest and not over.wait(0.1):
+                        pass
+                    if over.is_set():
                         break
                     if target in busy:
                         busy[target].result()

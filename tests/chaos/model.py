@@ -1,44 +1,50 @@
-"""A model whose reply follows from the prompt, but whose every try at a step has words of its own."""
+"""Three models whose replies follow from the prompt, and which differ when a reply was cut short.
+
+Given its beginning, one continues from there, one repeats it and goes on, and one starts afresh with
+words of its own. Only the last could be spliced wrongly; the others show any doubled or lost word.
+"""
 
 import asyncio
 import contextlib
 import json
+import re
 import secrets
-from typing import NamedTuple
 
 from aiohttp import web
 
 from tests.support.model_server import CALLS, DONE, STOP, call, chunk, history_fault
 
-
-class Plan(NamedTuple):
-    """What the model will do. Its JSON is the prompt."""
-
-    number: int
-    words: int  # in each step
-    pause: float  # after each word
-    rounds: list[list[str]]  # the tools that each step but the last calls
-
-    def text(self, step, attempt):
-        return [f"{self.number}/{step}/{attempt}/{word} " for word in range(self.words)]
+from .plan import AFRESH, CONTINUES, Plan
 
 
 async def _complete(request):
-    messages = (await request.json())["messages"]
-    if fault := history_fault(messages):
+    body = await request.json()
+    if fault := history_fault(messages := body["messages"]):
         return web.json_response({"error": {"message": fault}}, status=400)
-    asked = max(index for index, message in enumerate(messages) if message["role"] == "user")
-    plan = Plan(*json.loads(messages[asked]["content"]))
-    step = sum(message["role"] == "assistant" for message in messages[asked:])
+    asked = max(
+        index for index, each in enumerate(messages) if each["role"] == "user" and Plan.of(each["content"])
+    )
+    plan, replies = (
+        Plan.of(messages[asked]["content"]),
+        [each for each in messages[asked:] if each["role"] == "assistant"],
+    )
+    step = len(
+        set(re.findall(rf"\b{plan.number}/(\d+)/", json.dumps([each.get("tool_calls") for each in replies])))
+    )
+    words = plan.text(step, secrets.token_hex(3) if body["model"] == AFRESH else "same")
+    if body["model"] == CONTINUES and messages[-1]["role"] == "assistant":
+        begun = messages[-1]["content"].rpartition(">")[2]  # without what the run's own code said
+        words = re.findall(r"\S*\s", "".join(words).removeprefix(begun))
     tools = plan.rounds[step] if step < len(plan.rounds) else []
     reply = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+    head = {"id": "reply", "object": "chat.completion.chunk", "created": 1, "model": body["model"]}
 
     async def send(item):
-        await reply.write(f"data: {json.dumps(item)}\n\n".encode())
+        await reply.write(f"data: {json.dumps(head | item)}\n\n".encode())
 
     with contextlib.suppress(ConnectionError):
         await reply.prepare(request)
-        for word in plan.text(step, secrets.token_hex(3)):
+        for word in words:
             await send(chunk({"content": word}))
             await asyncio.sleep(plan.pause)
         for index, name in enumerate(tools):

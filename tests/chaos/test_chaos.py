@@ -10,4 +10,4 @@ async def test_no_promise_is_broken(tmp_path):
     result = await run(tmp_path, answers=150, seed=1, users=20)
     assert not result.violations, summary(result)
     seen = {event["type"] for answer in result.answers for event in answer.replay}
-    assert seen >= {"recovered", "cancelled", "tool_approval", "done"}
+    assert seen >= {"resumed", "cancelled", "tool_approval", "input_request", "done"}

@@ -7,9 +7,10 @@ import signal
 import statistics
 import tempfile
 import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.resilience.support import Reader, holder, workers
+from tests.resilience.support import Reader, freeze, holder, on_host, workers
 from tests.support.model_server import SILENCE, STOP, ModelServer
 from tests.support.services import Postgres, Redis
 from tests.support.site import Site
@@ -26,32 +27,38 @@ def site_on(model, database_url="", redis_url=""):
             yield site.seed()
 
 
-def takeover(model, first, second, number):
-    """Seconds from the signal to the new worker's first text at a reader."""
-    wait_for(lambda: len(workers(first.site)) == 2, 60)
+def takeover(model, first, second, strike):
+    """Seconds from the strike until the lease has ended, and until a reader has the new worker's text."""
+    site = first.site
+    wait_for(lambda: len(workers(site)) == 2, 60)
     reader = Reader(first.client().create(model.script(["old", SILENCE], ["new", STOP])), second).sees("old")
     time.sleep(random.uniform(3, 5.5))  # anywhere between two heartbeats
-    victim, began = holder(first.site, reader.session), time.monotonic()
-    os.kill(victim, number)
+    victim, began = holder(site, reader.session), time.monotonic()
+    strike(victim)
+    wait_for(lambda: victim not in workers(site))
+    noticed = time.monotonic() - began
     reader.sees("new")
-    return time.monotonic() - began
+    return noticed, time.monotonic() - began
 
 
-def takeovers(model):
+def kill(pid):
+    os.kill(pid, signal.SIGKILL)
+
+
+def takeovers(model, new_database):
+    def tries(first, second, strike):
+        return [(takeover(model, first, second, strike), first.restart())[0] for _ in range(TRIES)]
+
     with site_on(model) as site:
         first, second = site.serve(), site.serve()
-        for name, number in [("kill -9", signal.SIGKILL), ("SIGTERM, after the drain", signal.SIGTERM)]:
-            times = []
-            for _ in range(TRIES):
-                times.append(takeover(model, first, second, number))
-                first.restart()
-            yield name, times
-    with site_on(model) as site:
-        server = site.serve("--workers", "2")
-        yield (
-            "kill -9 under --workers",
-            [takeover(model, server, server, signal.SIGKILL) for _ in range(TRIES)],
-        )
+        yield "kill -9, on SQLite", tries(first, second, kill)
+        yield "a freeze", tries(first, second, lambda _: freeze(first))
+        yield "SIGTERM, after the drain", tries(first, second, lambda pid: os.kill(pid, signal.SIGTERM))
+    with site_on(model, new_database()) as site:
+        yield "kill -9, on PostgreSQL", tries(site.serve(), site.serve(), kill)
+    with site_on(model, new_database()) as site:
+        hosts = [site.serve(**on_host(site, name)) for name in "ab"]
+        yield "kill -9 on another host", tries(*hosts, kill)
 
 
 def lags(model, site):
@@ -72,12 +79,20 @@ def show(name, values, unit):
 
 def main():
     model, postgres, redis = ModelServer(), Postgres(), Redis()
+
+    def new_database():
+        name = f"site_{uuid.uuid4().hex}"
+        postgres.execute(f"CREATE DATABASE {name}")
+        return postgres.url(name)
+
     try:
-        for name, times in takeovers(model):
-            show(f"Takeover after {name}", times, "s")
+        for name, times in takeovers(model, new_database):
+            noticed, new_text = zip(*times, strict=True)
+            show(f"Noticed after {name}", noticed, "s")
+            show("  and new text", new_text, "s")
         for name, urls in {
             "SQLite": ["", ""],
-            "PostgreSQL": [postgres.url(), ""],
+            "PostgreSQL": [new_database(), ""],
             "SQLite with Redis": ["", redis.url],
         }.items():
             with site_on(model, *urls) as site:

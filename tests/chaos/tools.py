@@ -6,35 +6,35 @@ import secrets
 import time
 from pathlib import Path
 
-from sessions_app.tools import ToolContext, tool
+from sessions_app.tools import tool
 
 RECORD = "runs.jsonl"
 SECONDS = 0.2
 
 
-def _record(key, context):
-    run = {"key": key, "session": str(context.session_id), "call": context.call_id}
-    run["output"] = secrets.token_hex(4)
-    with Path(RECORD).open("a") as record:
-        record.write(json.dumps(run) + "\n")
+def record(key):
+    """Return an output that no other run has."""
+    run = {"key": key, "output": secrets.token_hex(4)}
+    with Path(RECORD).open("a") as file:
+        file.write(json.dumps(run) + "\n")
     return run["output"]
 
 
 @tool()
-def pay(key: str, context: ToolContext) -> str:
+def pay(key: str) -> str:
     """Must never run twice."""
-    output = _record(key, context)
+    output = record(key)
     time.sleep(SECONDS)
     return output
 
 
 @tool(idempotent=True)
-async def look_up(key: str, context: ToolContext) -> str:
+async def look_up(key: str) -> str:
     """May run again after a takeover, unless it has its result."""
-    return await asyncio.sleep(SECONDS, _record(key, context))
+    return await asyncio.sleep(SECONDS, record(key))
 
 
 @tool(approval=True)
-async def refund(key: str, context: ToolContext) -> str:
+async def refund(key: str) -> str:
     """Must never run twice, or without approval."""
-    return await asyncio.sleep(SECONDS, _record(key, context))
+    return await asyncio.sleep(SECONDS, record(key))
