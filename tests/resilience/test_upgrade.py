@@ -16,6 +16,28 @@ from tests.support.waiting import program, wait_for
 
 RELEASE = "bacbe0711976b50c50b672778b5cda696ff535f8"
 
+PRODUCER = """
+import asyncio, pathlib
+from sessions_app import api
+
+async def answer(context):
+    yield api.TextDelta("Counting. ")
+    yield api.ToolStart("1", "count", {})
+    yield api.ToolResult("1", "ok", "3")
+    yield api.TextDelta("There are ")
+    while not pathlib.Path("release").exists():
+        await asyncio.sleep(0.02)
+    yield api.TextDelta("three.")
+"""
+MODELS = {"once": {"PRODUCER": "shop.answer"}, "again": {"PRODUCER": "shop.answer", "IDEMPOTENT": True}}
+DECIDE_AND_STOP = """
+from django.contrib.auth.models import User
+from sessions_app import api
+alice = User.objects.get(username="alice")
+api.get({0.waiting!r}, user=alice).decide({0.call_id!r}, approved=True)
+api.get({0.stopped!r}, user=alice).cancel()
+"""
+
 pytestmark = pytest.mark.slow
 
 
@@ -37,9 +59,10 @@ def sites(request, released, database, model, tmp_path):
         postgres, name = request.getfixturevalue("postgres"), f"old_{uuid.uuid4().hex}"
         postgres.execute(f"CREATE DATABASE {name}")
         url = postgres.url(name)
-    settings = {**model.settings, **QUICK, "GUESTS": "on"}
-    old = Site(tmp_path, url, {"PYTHONPATH": str(released)}, **settings).seed()
-    new = Site(tmp_path, url, **settings)
+    settings = {**model.settings, **QUICK, "GUESTS": "on", "MODELS": MODELS}
+    (tmp_path / "shop.py").write_text(PRODUCER)
+    old = Site(tmp_path, url, {"PYTHONPATH": f"{released}:{tmp_path}"}, **settings).seed()
+    new = Site(tmp_path, url, {"PYTHONPATH": f"{ROOT}:{tmp_path}"}, **settings)
     new.servers = old.servers
     with contextlib.closing(old):
         yield old.serve(command=[released / "manage.py", "serve", "--port", "{port}"]), new
@@ -69,10 +92,16 @@ def live_sessions(server, model):
         calling=alice.create(
             model.script([call("pay"), call("look_up", call_id="2", index=1), CALLS], ["Paid.", STOP])
         ),
+        undecided=alice.create(model.script([call("refund"), CALLS], ["Not refunded.", STOP])),
+        stopped=alice.create(model.script(["half", SILENCE])),
+        once=alice.create(model="once"),
+        again=alice.create(model="again"),
         next_word=word,
     )
     live.call_id = alice.until(live.waiting, "tool_approval")[-1]["toolCallId"]
     wait_for(lambda: alice.snapshot(live.talking)["text"] == "Looking. half")
+    wait_for(lambda: alice.snapshot(live.undecided)["phase"] == "waiting")
+    wait_for(lambda: all(alice.snapshot(each)["text"].endswith("are ") for each in (live.once, live.again)))
     wait_for(lambda: tool_runs(server.site) == ["look_up", "pay", "quick", "quick"])
     return live
 
@@ -91,7 +120,11 @@ def assert_contains(now, before):
 def assert_all_go_on(server, live):
     alice = server.client()
     release_tools(server.site)
-    assert alice.decide(live.waiting, live.call_id).status_code == 202
+    alice.decide(live.undecided, alice.until(live.undecided, "tool_approval")[-1]["toolCallId"], False)
+    assert statuses(alice.finish(live.undecided)) == {"refund": "denied"}
+    assert alice.answer(live.stopped)["phase"] == "cancelled"
+    assert alice.answer(live.once)["error"]["code"] == "interrupted"
+    assert alice.answer(live.again)["text"] == "Counting. There are three."
     assert alice.answer(live.waiting)["text"] == "Refunded."
     assert alice.answer(live.talking)["text"] == "Looking. Whole."
     assert statuses(alice.finish(live.calling)) == {"pay": "interrupted", "look_up": "ok"}
@@ -113,6 +146,7 @@ def test_ended_waiting_and_running_sessions_are_whole_and_go_on(sites, model, re
     with Client(old.url) as browser:
         cookies = browser.sign_in("admin").cookies
     old.kill()
+    old.site.python(released / "manage.py", "shell", "-c", DECIDE_AND_STOP.format(live))
     used = site.sql("SELECT session_id, input_tokens, output_tokens FROM sessions_app_usagerecord")
 
     new = site.serve()
@@ -148,6 +182,7 @@ def test_a_worker_that_is_left_running_drops_out(sites, model):
     live = live_sessions(old, model)
     new = site.serve()
     live.next_word.set()
+    site.manage("shell", "-c", DECIDE_AND_STOP.format(live))
     assert_all_go_on(new, live)
 
     wait_for(lambda: "has_lifeline" in old.output, what="the old worker's try to register")
