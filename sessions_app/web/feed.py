@@ -11,7 +11,7 @@ import secrets
 from collections import Counter, defaultdict
 from collections.abc import AsyncGenerator, Iterable
 from datetime import datetime, timedelta
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 from uuid import UUID
 
@@ -34,7 +34,6 @@ from .waiting import count_stream, stream_reply
 POLL_SECONDS = 1
 LEAST_PAUSE_SECONDS = 0.1
 POLLS_A_TALLY = 5
-SIGN_OUT_SECONDS = 0.3  # Django announces a sign-out just before it ends the sign-in
 # A row is committed some time after its `updated_at`, which may be from another host's clock.
 OVERLAP = timedelta(seconds=15)
 
@@ -136,8 +135,7 @@ class Watcher:
 def _tell_of_sign_outs(owner_ids: Iterable[str]) -> None:
     """Each of the user's pages then asks whether it was its own browser that signed out."""
     for owner_id in owner_ids:
-        tell = partial(_publish, _channel("sign-outs", owner_id), ids=None, signedOut=True)
-        asyncio.get_running_loop().call_later(SIGN_OUT_SECONDS, tell)
+        _publish(_channel("sign-outs", owner_id), ids=None, signedOut=True)
 
 
 def _publish(channel: str, **news: object) -> None:

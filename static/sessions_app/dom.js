@@ -67,9 +67,10 @@ addEventListener(
 );
 
 export async function copy(button, text) {
-  if (navigator.clipboard) await navigator.clipboard.writeText(text);
-  else {
-    // A page on plain HTTP has no clipboard API.
+  try {
+    await navigator.clipboard.writeText(text);
+  } catch {
+    // A page on plain HTTP has no clipboard API, and a host's frame or policy may forbid it.
     const fill = (event) => {
       event.clipboardData.setData("text/plain", text);
       event.preventDefault();

@@ -65,6 +65,10 @@ export function reduce(state, action) {
       const quiet = state.quiet && Number(action.snapshot.lastEventId) === cursorOf(state);
       return { ...state, answer: action.snapshot, connection: CONNECTED, quiet };
     }
+    case "leave_queue": {
+      const queued = state.answer?.phase === "queued";
+      return { ...state, answer: queued ? { ...state.answer, phase: "streaming" } : state.answer, quiet: false };
+    }
     case "silence":
       return { ...state, quiet: true };
     case "open": // Not yet a success: a proxy may accept every connection and then drop it.

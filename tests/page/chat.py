@@ -2,9 +2,11 @@
 
 import re
 import uuid
+from urllib.parse import urlencode
 
 from playwright.sync_api import expect
 
+from tests.support.seed import PASSWORD
 from tests.support.waiting import wait_for
 
 expect.set_options(timeout=30_000)
@@ -39,6 +41,7 @@ class Chat:
         self.text = self.answer.locator(".ub-text")
         self.prompts = page.locator(".ub-bubble")
         self.trouble = page.locator(".ub-trouble")
+        self.model = page.get_by_role("combobox", name="Model")
         self.rows = page.locator(".ub-row > a")
 
     def go(self, url="/"):
@@ -52,7 +55,7 @@ class Chat:
         """Send a message, and return its session's id."""
         count = self.answers.count()
         if model:
-            self.page.get_by_label("Model", exact=True).select_option(model)
+            self.model.select_option(model)
         self.box.fill(prompt)
         self.button("Send").click()
         expect(self.answers.nth(count)).to_have_attribute("data-session", re.compile("."))
@@ -64,6 +67,25 @@ class Chat:
     @property
     def phases(self):
         return self.page.evaluate("phases")
+
+    def send(self, text):
+        self.box.fill(text)
+        self.box.press("Enter")
+
+    def hold(self, pattern):
+        """Keep the next such request from the server, as a slow link does. Returns a list that gets it."""
+        held = []
+        self.page.route(pattern, lambda route: held.append(route), times=1)
+        return held
+
+    def sign_in(self, user, url="/accounts/login/"):
+        if url:
+            self.go(url)
+        self.page.locator("[name=username]").fill(user)
+        self.page.locator("[name=password]").fill(PASSWORD)
+        self.page.keyboard.press("Enter")
+        self.page.wait_for_url(lambda now: "login" not in now)
+        return self
 
     def notice(self, name):
         return self.answer.locator(f"[data-notice={name}]")
@@ -84,6 +106,11 @@ class Chat:
 
 def conversation_url(client, session):
     return f"/c/{client.snapshot(session)['conversationId']}"
+
+
+def page_with(template, **options):
+    """The address of a host's page that is rendered from this template."""
+    return f"/any?{urlencode({'template': template, **options})}"
 
 
 def until(chat, condition):

@@ -41,13 +41,16 @@ def proxy(server):
 
 @pytest.fixture
 def open_chat(browser_for, server, signed_in):
-    """Opens a page in a browser of its own, or in a tab `beside` another. Script errors fail the test."""
+    """Opens a page in a browser of its own, or in a tab `beside` another. Script errors fail the test.
+
+    It has Alice's shared sign-in, unless `user` asks for a new one.
+    """
     chats = []
 
     def open_page(url="/", at=server, beside=None, guest=False, **options):
         if beside:
             context = beside.page.context
-        elif at.url == server.url or isinstance(at, Proxy):
+        elif "user" not in options and (at.url == server.url or isinstance(at, Proxy)):
             context = browser_for(at, None, **options)
             cookies = [
                 {"name": key, "value": value, "url": at.url} for key, value in signed_in.cookies.items()

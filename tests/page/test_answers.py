@@ -166,3 +166,28 @@ def test_a_key_in_a_providers_error_does_not_reach_the_page(chat, model):
     chat.reaches("failed")
     assert API_KEY in str(model.requests[prompt][0].headers)
     assert API_KEY not in chat.page.content() + chat.page.reload().text()
+
+
+@pytest.mark.parametrize("ending", [[SILENCE], [chunk(finish="length"), DONE]], ids=["stopped", "length"])
+def test_continue_goes_on_from_a_cut_answer(chat, model, ending):
+    begun = "The first thing to know about a cursor is that"
+    chat.ask(model.script([begun, *ending], [begun, " it only grows.", STOP, DONE]))
+    expect(chat.text).to_have_text(begun)
+    if ending == [SILENCE]:
+        chat.button("Stop").click()
+    chat.button("Continue").click()
+    expect(chat.text).to_have_text([f"{begun} it only grows."])
+    expect(chat.page.locator(".ub-switcher")).to_have_text("2/2")
+    expect(chat.button("Continue")).to_have_count(0)
+
+
+def test_a_hanging_or_failing_model_is_named_and_can_be_tried_again(chat, model):
+    chat.page.clock.install()
+    chat.page.reload()
+    chat.ask(model.script([SILENCE]))
+    chat.reaches("streaming")
+    until(chat, lambda: chat.page.clock.fast_forward(2000) or chat.notice("quiet").is_visible())
+    chat.button("Stop").click()
+    chat.ask("please fail", "demo")
+    chat.button("Try again").click()
+    expect(chat.page.locator(".ub-switcher").last).to_have_text("2/2")

@@ -12,6 +12,7 @@ from tests.page.chat import conversation_url
 from tests.page.texts import DEMO_TEXT
 from tests.support.model_server import CALLS, DONE, STOP, call, chunk
 
+TOO_SMALL = "(all) => all.filter((each) => Math.min(each.offsetWidth, each.offsetHeight) < 44).map((each) => each.outerHTML)"
 PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
 
 
@@ -50,6 +51,9 @@ def test_axe_finds_nothing_serious_and_nothing_overflows(open_chat, varied, sche
     if device:
         expect(chat.rows.first).to_be_hidden()
         chat.button("Open the sidebar").tap()
+        assert not chat.page.locator(":is(button, select, summary, .ub-row > a):visible").evaluate_all(
+            TOO_SMALL
+        )
     chat.choose("prompt", "Delete")
     assert not findings(chat)
 

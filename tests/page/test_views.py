@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from uuid import uuid4
 
 import pytest
@@ -157,3 +158,24 @@ def test_the_feed_hears_of_another_workers_changes_without_redis(make_site, data
         there.client("bob").create()
         new = there.client("alice").post("/sessions", json={"prompt": "hi"}).json()["conversationId"]
         assert next(filter(None, changes)) == [new]
+
+
+@pytest.mark.django_db
+def test_a_page_of_turns_is_bounded_in_size_and_paging_reaches_them_all(admin_client, admin_user):
+    conversation = history.add_conversation(admin_user, 7)
+    conversation.sessions.update(prompt="x" * 200_000)
+    conversation.sessions.filter(number=3).update(prompt="x" * 900_000)
+    pages, until = [], ""
+    while until or not pages:
+        page = admin_client.get(f"/c/{conversation.id}/turns", {"until": until}).text
+        pages.append(re.findall(r'data-number="(\d+)"', page))
+        until = re.search('data-parent="(.*?)"', page)[1]
+    assert pages == [["6", "7"], ["4", "5"], ["3"], ["1", "2"]]
+
+
+def test_sign_in_leads_to_login_url_whatever_its_name(rf, settings):
+    settings.LOGIN_URL = "/sso/start"
+    request = rf.get("/tickets/?id=1")
+    request.user = AnonymousUser()
+    page = Template("{% load unbroken %}{% unbroken_chat %}").render(RequestContext(request))
+    assert 'href="/sso/start?next=%2Ftickets%2F%3Fid%3D1"' in page

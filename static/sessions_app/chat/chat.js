@@ -38,7 +38,6 @@ class Chat {
   #feed;
   // The feed cannot ask the assistant who may read a colleague's new conversation, so the list asks again.
   #polling = repeatWhileVisible(() => "shared" in this.#root.dataset && this.#list.refresh(), SHARED_LIST_MS);
-  #loadFailed = false;
   #locked = false;
 
   constructor(root) {
@@ -210,21 +209,17 @@ class Chat {
     }
   }
 
-  /** `retry` is given if the user is waiting for what failed to load. */
+  /** `retry` is given if the user is waiting for this load. */
   #loaded(failure, retry) {
     if (failure?.status === 404) {
       this.#list.refresh([this.#thread.conversationId]);
       this.#composer.moveTo(undefined);
       this.#open({});
       this.#fail(MISSING);
-    } else if (failure ? retry : this.#loadFailed) {
-      this.#fail(failure, retry);
-      this.#loadFailed = Boolean(failure);
-    }
+    } else if (retry) this.#fail(failure, retry);
   }
 
   #fail(error, retry) {
-    this.#loadFailed = false;
     if (!this.#locked) report(this.#root.querySelector(".ub-dock > [data-trouble]"), error, { retry });
   }
 
@@ -255,7 +250,7 @@ class Chat {
     this.#thread.markTurns();
     this.#address.write({ conversationId, branch, title: about.title });
     this.#list.mark(conversationId);
-    if (about.title) this.#feed.include(about.owner && conversationId);
+    if (about.title || !conversationId) this.#feed.include(about.owner && conversationId);
     this.#root.toggleAttribute("data-empty", !conversationId && !turns.length);
     this.#root.toggleAttribute("data-busy", !free);
     this.#root.toggleAttribute("data-readonly", readonly);

@@ -91,7 +91,9 @@ export class Composer {
     const text = this.#box.value;
     if (browserMemory.get(this.draft) === text) browserMemory.set(this.draft, null);
     this.draft = this.#nameOf(conversationId);
-    this.#write(this.draft, joined(browserMemory.get(this.draft), text));
+    const saved = browserMemory.get(this.draft);
+    // Another tab that showed the same draft may have moved it already.
+    this.#write(this.draft, saved?.endsWith(text) ? saved : joined(saved, text));
   }
 
   discard(conversationId) {

@@ -1,6 +1,6 @@
 // One connection to the feed for all of a browser's tabs: a visible tab holds it and tells the others.
 
-import { checkCaller } from "../live/caller.js";
+import { heardOfSignOut } from "../live/caller.js";
 import { readStream, settings, urlOf } from "../live/server.js";
 import { WhileVisible, backoffMs, pause, serverIsBack } from "../live/waiting.js";
 
@@ -49,7 +49,7 @@ export class Feed {
   }
 
   #hear({ ids, isNew, opened, signedOut }) {
-    if (signedOut) return checkCaller(true);
+    if (signedOut) return heardOfSignOut();
     if (!this.#started) return;
     // A guest has no feed until their first conversation.
     if (isNew && !settings.owner) this.start();

@@ -25,8 +25,9 @@ export class List {
     });
     onReply(this.#search, (failure) => {
       // Rows that do not answer the search are not shown as if they did. A refresh may fail in silence.
+      const wasStale = this.#list.hasAttribute("data-stale");
       const stale = this.#list.toggleAttribute("data-stale", Boolean(failure) && this.#asked !== this.#query);
-      if (stale || !failure) this.fail(failure, () => this.refresh());
+      if (stale || wasStale) this.fail(stale && failure, () => this.refresh());
     });
     this.#list.addEventListener("unbroken:merge", ({ detail }) => this.#merge([...detail.children]));
     const showedMore = ({ detail: { ctx } }) => this.fail(ctx.failure);

@@ -44,6 +44,13 @@ export class Scroller {
     this.#following = false;
   }
 
+  /** Scroll so that the element is at this height on the screen, and stay there. */
+  put(element, top) {
+    this.#box.scrollTop += element.getBoundingClientRect().top - top;
+    this.#top = this.#box.scrollTop;
+    this.hold();
+  }
+
   /** Make a change above `anchor` without moving it on the screen. */
   keeping(anchor, change) {
     const before = anchor.getBoundingClientRect().top;

@@ -26,6 +26,7 @@ export class Thread {
   #listener;
   #wanted = null; // a session whose branch is being loaded
   #gathered = null; // the end of that branch, while the turns that lead to it are loading
+  #awaited = false; // the user asked for what is loading, as opposed to a refresh
   #sending = null;
   #visit = 0; // counts the conversations opened
 
@@ -89,9 +90,11 @@ export class Thread {
     const last = this.turns.findLast((turn) => !answerOf(turn).state?.answer?.takenBack);
     for (const turn of this.turns) {
       const place = turn.hasAttribute("data-never-queued") ? 0 : going.indexOf(answerOf(turn));
+      const released = place === 0 && turn.hasAttribute("data-queued");
       turn.toggleAttribute("data-queued", place > 0);
       turn.toggleAttribute("data-next", place === 1);
       turn.toggleAttribute("data-last", turn === last);
+      if (released) answerOf(turn).leaveQueue();
     }
   }
 
@@ -103,13 +106,13 @@ export class Thread {
     if (conversationId) this.about.conversation = conversationId;
     this.#earlier.hidden = true;
     this.#sending = null;
-    this.#wanted = branch;
     this.#scroller.toLatest();
-    this.refresh();
+    this.switchTo(branch);
   }
 
   switchTo(sessionId) {
     this.#wanted = sessionId;
+    this.#awaited = Boolean(this.conversationId);
     this.refresh();
   }
 
@@ -136,11 +139,12 @@ export class Thread {
   }
 
   #loaded(failure) {
-    const [wanted, empty] = [this.#wanted, !this.turns.length];
+    if (!failure && this.#gathered)
+      return this.#load(this.#column, { until: turnsIn(this.#gathered)[0].dataset.parent });
+    const [wanted, awaited] = [this.#wanted, this.#awaited];
     // A switch that failed is given up, or a later refresh would change the branch unasked.
-    if (failure && !empty) this.#wanted = null;
-    this.#listener.loaded(failure, (wanted || empty) && (() => this.switchTo(wanted)));
-    if (!failure && this.#gathered) this.#load(this.#column, { until: turnsIn(this.#gathered)[0].dataset.parent });
+    if (this.turns.length) [this.#wanted, this.#awaited] = [null, false];
+    this.#listener.loaded(failure, awaited && (() => this.switchTo(wanted)));
   }
 
   #dropRequests() {
@@ -226,6 +230,7 @@ export class Thread {
       created = await sending;
     } catch (error) {
       turn.remove();
+      if (turn.hasAttribute("data-given-back")) message.close(); // or its text would come back twice
       if (visit === this.#visit) this.#root.append(...replaced);
       throw error;
     } finally {

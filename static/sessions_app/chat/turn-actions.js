@@ -12,12 +12,14 @@ const editOf = (turn) => `edit:${turn.dataset.turn}`;
 
 export class TurnActions {
   #thread;
+  #scroller;
   #chat;
   #switched = null; // the arrow that was pressed, while its version is loading
 
   /** `chat` has `send(prompt, turn, fields)`, which asks instead of that turn, `giveBack(text)`, `focus()` and `fail(error, retry)`. */
   constructor(root, thread, scroller, chat) {
     this.#thread = thread;
+    this.#scroller = scroller;
     this.#chat = chat;
     const askAgain = (turn, fields) => chat.send(promptOf(turn), turn, fields);
     onAction(root, {
@@ -34,29 +36,30 @@ export class TurnActions {
       },
       details: (button) => this.#toggleDetails(button),
       earlier: () => thread.loadEarlier(),
-      branch: ({ value, dataset }) => {
-        scroller.hold();
-        this.#switched = { sessionId: value, side: dataset.side };
-        thread.switchTo(value);
+      branch: (arrow) => {
+        const { top } = arrow.parentElement.getBoundingClientRect();
+        this.#switched = { sessionId: arrow.value, side: arrow.dataset.side, top };
+        thread.switchTo(arrow.value);
       },
     });
   }
 
-  /** The turns have changed: reopen the edits that a reload closed, and keep the focus on the version arrows. */
+  /** The turns have changed: reopen the edits that a reload closed, and keep the version arrows where they were. */
   update() {
     for (const turn of this.#thread.turns) {
       const edited = tabMemory.get(editOf(turn));
       if (edited && !turn.querySelector(".ub-editor")) this.#openEditor(turn, edited);
       if (this.#switched && turn.dataset.turn === this.#switched.sessionId) {
         const usable = (selector) => turn.querySelector(`.ub-switcher ${selector}:enabled`);
-        (usable(`[data-side=${this.#switched.side}]`) ?? usable("button"))?.focus();
+        (usable(`[data-side=${this.#switched.side}]`) ?? usable("button"))?.focus({ preventScroll: true });
+        this.#scroller.put(turn.querySelector(".ub-switcher"), this.#switched.top);
         this.#switched = null;
       }
     }
   }
 
   #takeBack(turn) {
-    turn.toggleAttribute("data-taking-back", true);
+    turn.toggleAttribute("data-given-back", true);
     answerOf(turn).stop();
     this.#chat.giveBack(promptOf(turn));
   }

@@ -70,6 +70,12 @@ class LiveAnswer extends HTMLElement {
     if (this.isConnected) this.#following.start();
   }
 
+  /** The answer ahead has ended. No event says so: the log is silent until the model speaks. */
+  leaveQueue() {
+    this.dispatch({ type: "leave_queue" });
+    this.#noteProgress();
+  }
+
   dispatch(action) {
     const [before, cursor] = [this.phase, cursorOf(this.state)];
     this.state = reduce(this.state, action);

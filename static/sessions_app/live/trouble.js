@@ -5,14 +5,16 @@ import { Refusal, settings } from "./server.js";
 
 export function explain(error) {
   if (!(error instanceof Refusal)) return word("network");
-  const cause = word(error.code) ?? (error.message || word("failure", error.status));
-  const ends = word(error.code) && error.status === 429 && error.retryAfterMs > 2000;
-  return ends ? `${cause} ${word("ends", duration(error.retryAfterMs / 1000))}` : cause;
+  // Only the server knows whether a guest's limit is their own, or one that all guests share.
+  const limit = error.status === 429;
+  const own = limit && !settings.owner ? null : word(limit ? `429_${error.code}` : error.code);
+  if (!own) return error.message || word("failure", error.status);
+  return limit && error.retryAfterMs > 2000 ? `${own} ${word("ends", duration(error.retryAfterMs / 1000))}` : own;
 }
 
 function wayOut({ status, code }) {
   if (["other_caller", "csrf", "out_of_date"].includes(code)) return "reload";
-  return (status === 401 || (status === 429 && !settings.owner)) && "sign-in";
+  return (status === 401 || ((status === 429 || code === "token_budget") && !settings.owner)) && "sign-in";
 }
 
 /**
