@@ -4,7 +4,8 @@ import { create, nameOf, part, setText, showOnly, word } from "./dom.js";
 
 /** JSON for a person to read: text as it is, in a frame of its own so that it cannot pose as other fields. */
 export function readable(value) {
-  if (typeof value === "string" && value) return create("div", { className: "ub-string", dir: "auto" }, value);
+  if (typeof value === "string" && value)
+    return create("div", { className: "ub-string", dir: "auto" }, value);
   const nested = value && typeof value === "object" && !JSON.isRawJSON?.(value);
   const entries = nested ? Object.entries(value) : [];
   if (!entries.length) return create("code", {}, JSON.stringify(value));
@@ -18,7 +19,8 @@ export function readable(value) {
 
 /** If the focus is in a form that is about to be hidden, move it to `heir`. */
 function passFocus(card, heir) {
-  if (card.querySelector(".ub-decision").contains(document.activeElement)) heir.focus({ preventScroll: true });
+  if (card.querySelector(".ub-decision").contains(document.activeElement))
+    heir.focus({ preventScroll: true });
 }
 
 /**
@@ -77,7 +79,10 @@ export function questionCard(viewer) {
       showOnly(element, "data-when", request.status, waits && (viewer.mayWrite ? "reader" : "other"));
       setText(find(".ub-question"), request.question);
       setText(find(".ub-waits-for"), waitsFor(viewer));
-      setText(find(".ub-decided-by"), request.decidedBy ? word("answered_by", nameOf(request.decidedBy)) : "");
+      setText(
+        find(".ub-decided-by"),
+        request.decidedBy ? word("answered_by", nameOf(request.decidedBy)) : "",
+      );
       if (request.status === "answered") find(".ub-value").replaceChildren(readable(request.value ?? null));
       return true;
     },

@@ -31,7 +31,13 @@ const hint = (text) => (text ? create("small", {}, text) : "");
 const labelled = (label, schema, control) =>
   create("label", { className: "ub-field" }, create("span", {}, label), control, hint(schema.description));
 const group = (label, schema, ...children) =>
-  create("fieldset", { className: "ub-field" }, create("legend", {}, label), ...children, hint(schema.description));
+  create(
+    "fieldset",
+    { className: "ub-field" },
+    create("legend", {}, label),
+    ...children,
+    hint(schema.description),
+  );
 
 function choiceField(schema, label, required, choices) {
   const preset = choices.findIndex(([, value]) => value === schema.default);
@@ -41,15 +47,24 @@ function choiceField(schema, label, required, choices) {
     return { element: labelled(label, schema, select), read: () => choices[select.value]?.[1] };
   }
   const name = `ub-choice-${++groups}`;
-  const radios = choices.map((_, index) => create("input", { type: "radio", name, required, checked: index === preset }));
+  const radios = choices.map((_, index) =>
+    create("input", { type: "radio", name, required, checked: index === preset }),
+  );
   return {
-    element: group(label, schema, ...radios.map((radio, index) => create("label", {}, radio, choices[index][0]))),
+    element: group(
+      label,
+      schema,
+      ...radios.map((radio, index) => create("label", {}, radio, choices[index][0])),
+    ),
     read: () => choices[radios.findIndex((radio) => radio.checked)]?.[1],
   };
 }
 
 function typedField(schema, label, control, parse) {
-  return { element: labelled(label, schema, control), read: () => (control.value.trim() ? parse(control.value) : undefined) };
+  return {
+    element: labelled(label, schema, control),
+    read: () => (control.value.trim() ? parse(control.value) : undefined),
+  };
 }
 
 function jsonField(schema, label, required) {
@@ -86,9 +101,18 @@ function field(schema, label, required) {
   const value = schema.default ?? "";
   if (choices) return choiceField(schema, label, required, choices);
   if (["number", "integer"].includes(schema.type)) {
-    const limits = { min: schema.minimum ?? "", max: schema.maximum ?? "", step: schema.type === "number" ? "any" : 1 };
+    const limits = {
+      min: schema.minimum ?? "",
+      max: schema.maximum ?? "",
+      step: schema.type === "number" ? "any" : 1,
+    };
     const exactly = (text) => (/^-?[1-9]\d*$/.test(text) ? parseExactly(text) : Number(text));
-    return typedField(schema, label, create("input", { type: "number", required, value, ...limits }), exactly);
+    return typedField(
+      schema,
+      label,
+      create("input", { type: "number", required, value, ...limits }),
+      exactly,
+    );
   }
   if (schema.type !== "string") return jsonField(schema, label, required);
   const type = INPUT_TYPES[schema.format] ?? "text";
@@ -101,11 +125,15 @@ export function drawForm(card, { question, schema: root }) {
   const form = card.querySelector("form");
   const schema = resolve(root, root);
   const label = create("span", { className: "ub-unseen" }, question);
-  const { element, read } = schema.properties ? objectField(schema, label, root) : field(schema, label, !schema.nullable);
+  const { element, read } = schema.properties
+    ? objectField(schema, label, root)
+    : field(schema, label, !schema.nullable);
   form.prepend(element);
   form.querySelector("button").disabled = false;
   form.addEventListener("submit", (event) => {
     event.preventDefault();
-    card.dispatchEvent(new CustomEvent("unbroken:input", { bubbles: true, detail: { value: read() ?? null } }));
+    card.dispatchEvent(
+      new CustomEvent("unbroken:input", { bubbles: true, detail: { value: read() ?? null } }),
+    );
   });
 }

@@ -67,7 +67,11 @@ export function reduce(state, action) {
     }
     case "leave_queue": {
       const queued = state.answer?.phase === "queued";
-      return { ...state, answer: queued ? { ...state.answer, phase: "streaming" } : state.answer, quiet: false };
+      return {
+        ...state,
+        answer: queued ? { ...state.answer, phase: "streaming" } : state.answer,
+        quiet: false,
+      };
     }
     case "silence":
       return { ...state, quiet: true };

@@ -12,7 +12,8 @@ from tests.page.chat import conversation_url
 from tests.page.texts import DEMO_TEXT
 from tests.support.model_server import CALLS, DONE, STOP, call, chunk
 
-TOO_SMALL = "(all) => all.filter((each) => Math.min(each.offsetWidth, each.offsetHeight) < 44).map((each) => each.outerHTML)"
+TOO_SMALL = """(all) =>
+  all.filter((each) => Math.min(each.offsetWidth, each.offsetHeight) < 44).map((each) => each.outerHTML)"""
 PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
 
 

@@ -64,7 +64,7 @@ def test_an_answer_and_a_chat_are_readable_on_each_framework(host, alice, model)
 
 @pytest.mark.slow
 def test_escape_has_one_effect_in_a_modal(host, model):
-    modal = '<div class="modal" id="m" tabindex="-1"><div class="modal-dialog modal-xl"><div class="modal-content">'
+    modal = '<div class="modal" id="m" tabindex="-1"><div class="modal-dialog"><div class="modal-content">'
     script = '<script src="/npm/bootstrap/dist/js/bootstrap.bundle.js"></script>'
     for around, show in [
         (BOOTSTRAP + script + modal, "new bootstrap.Modal(m).show()"),

@@ -16,7 +16,8 @@ SET_UP = """async () => {
     const view = new AnswerView(document.body.appendChild(shell.cloneNode(true)));
     let state = initialState(snapshot);
     window.act = (action) => view.render((state = reduce(state, action)));
-    window.emit = (event) => act({ type: "event", event: { id: `${+(state.answer?.lastEventId ?? 0) + 1}`, ...event } });
+    window.emit = (event) =>
+      act({ type: "event", event: { id: `${+(state.answer?.lastEventId ?? 0) + 1}`, ...event } });
     emit({ type: "start" });
   };
   addEventListener("unbroken:input", ({ detail }) => (window.sent = JSON.stringify(detail.value)));

@@ -130,7 +130,8 @@ class Chat {
     this.#root.addEventListener("unbroken:phase", () => this.#update());
     this.#root.addEventListener("click", ({ target }) => {
       // While another card waits, following the text would move its buttons under the pointer.
-      const decides = target.closest(".ub-decision button") && this.#root.querySelectorAll(".ub-decision:not([hidden])")[1];
+      const decides =
+        target.closest(".ub-decision button") && this.#root.querySelectorAll(".ub-decision:not([hidden])")[1];
       if (decides || (target.closest("summary") && !this.#thread.live)) this.#scroller.hold();
     });
     (this.#ownPage ? document : this.#root).addEventListener("keydown", (event) => {
@@ -142,7 +143,8 @@ class Chat {
   #escape(event) {
     const { live, about } = this.#thread;
     const inField = event.target.closest("input, select, .ub-field");
-    const browsersOwn = isComposing(event) || this.#root.querySelector(":popover-open, dialog[open]") || inField?.value;
+    const browsersOwn =
+      isComposing(event) || this.#root.querySelector(":popover-open, dialog[open]") || inField?.value;
     if (browsersOwn) return event.stopPropagation();
     if (this.#root.hasAttribute("data-drawer")) this.#toggleSidebar();
     else if (live && !live.state.cancelWanted && !about.readonly && !inField) live.stop();
@@ -183,7 +185,11 @@ class Chat {
     this.#choice.keep();
     this.#composer.focus();
     try {
-      await this.#thread.send(message, { ...this.#choice.fields, data: data && parseExactly(data), ...fields }, instead);
+      await this.#thread.send(
+        message,
+        { ...this.#choice.fields, data: data && parseExactly(data), ...fields },
+        instead,
+      );
     } catch (error) {
       // The message before it may have given the new conversation its id, and so another draft, meanwhile.
       this.#giveBack(message, wasNew?.isConnected ? this.#composer.draft : message.origin);
@@ -193,13 +199,15 @@ class Chat {
 
   #giveBack(message, draft = message.origin) {
     // An edit stays in its editor, and a regeneration has no text of its own.
-    if (message.close() && message.origin.startsWith("draft:")) this.#composer.giveBack(message.prompt, draft);
+    if (message.close() && message.origin.startsWith("draft:"))
+      this.#composer.giveBack(message.prompt, draft);
   }
 
   async #resend(messages) {
     for (const message of messages) {
       const created = await message.resend().catch((error) => this.#fail(error));
-      const here = message.origin === this.#composer.draft && !this.#thread.conversationId && !this.#thread.turns.length;
+      const here =
+        message.origin === this.#composer.draft && !this.#thread.conversationId && !this.#thread.turns.length;
       if (!created) this.#giveBack(message);
       else if (here) {
         this.#composer.moveTo(created.conversationId);
@@ -236,7 +244,9 @@ class Chat {
     this.#list.clear();
     this.#thread.open();
     this.#address.forgetTitle();
-    report(this.#root.querySelector(".ub-dock > [data-trouble]"), refusal, { then: mayReturn && "draft_kept" });
+    report(this.#root.querySelector(".ub-dock > [data-trouble]"), refusal, {
+      then: mayReturn && "draft_kept",
+    });
     if (!this.#ownPage || refusal.code === "unauthenticated") return;
     // Someone is signed in. A guest's conversations came along; another user's are not theirs to open.
     if (refusal.code === "other_caller" && settings.owner) location.replace(urlOf("chat"));
@@ -254,7 +264,10 @@ class Chat {
     this.#root.toggleAttribute("data-empty", !conversationId && !turns.length);
     this.#root.toggleAttribute("data-busy", !free);
     this.#root.toggleAttribute("data-readonly", readonly);
-    setText(this.#root.querySelector(".ub-readonly"), word(about.owner ? "others_chat" : "read_only", nameOf(about.owner)));
+    setText(
+      this.#root.querySelector(".ub-readonly"),
+      word(about.owner ? "others_chat" : "read_only", nameOf(about.owner)),
+    );
     this.#composer.showStop(Boolean(this.#thread.live));
     this.#choice.follow(about.assistant, turns.at(-1)?.dataset.model);
     this.#turnActions.update();

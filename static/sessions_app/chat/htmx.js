@@ -21,7 +21,12 @@ htmx.registerExtension("unbroken", {
   // Our own way to ask, so a refusal is never swapped in, and no HX-* header misleads a host's middleware.
   htmx_before_request(_, { ctx }) {
     ctx.fetch = (url, { method, body, signal }) =>
-      ask(url, { method, signal, body: body && JSON.stringify(Object.fromEntries(body)), headers: JSON_BODY });
+      ask(url, {
+        method,
+        signal,
+        body: body && JSON.stringify(Object.fromEntries(body)),
+        headers: JSON_BODY,
+      });
   },
   htmx_error(_, { ctx, error }) {
     if (ctx) ctx.failure = error;

@@ -60,7 +60,8 @@ export class List {
     const heir = [row.nextElementSibling, row.previousElementSibling].find((each) => each && isRow(each));
     const lost = row.contains(document.activeElement) || !document.activeElement.checkVisibility();
     row.remove();
-    if (lost || document.activeElement === document.body) (heir?.firstElementChild ?? this.#search.elements.q).focus();
+    if (lost || document.activeElement === document.body)
+      (heir?.firstElementChild ?? this.#search.elements.q).focus();
   }
 
   clear() {
@@ -88,7 +89,8 @@ export class List {
     const [query, old] = [this.#asked, this.#itemsFor(this.#asked)];
     const sameQuery = query === this.#query;
     const top = (!query && this.#unsearched?.top) || 0;
-    if (!this.#query && query) this.#unsearched = { items: [...this.#list.children], top: this.#list.scrollTop };
+    if (!this.#query && query)
+      this.#unsearched = { items: [...this.#list.children], top: this.#list.scrollTop };
     this.#query = query;
 
     const byId = new Map(old.map((item) => [item.id, item]));

@@ -29,7 +29,9 @@ function moveFocus(menu, event) {
 /** Save a reply as a file. A plain link would save a refusal, or the sign-in page, just as well. */
 async function download(url) {
   const response = await ask(url, { signal: AbortSignal.timeout(EXPORT_MS) });
-  const [, encoded, plain] = /filename\*=utf-8''([^;]+)|filename="(.*)"/.exec(response.headers.get("Content-Disposition"));
+  const [, encoded, plain] = /filename\*=utf-8''([^;]+)|filename="(.*)"/.exec(
+    response.headers.get("Content-Disposition"),
+  );
   const href = URL.createObjectURL(await response.blob());
   create("a", { href, download: encoded ? decodeURIComponent(encoded) : plain }).click();
   setTimeout(() => URL.revokeObjectURL(href), EXPORT_MS);
@@ -57,7 +59,8 @@ export class Menus {
         title.select();
       },
       delete: () => {
-        this.#showDialog("delete", this.#listener.deleted).querySelector("strong").textContent = this.#chosen.title;
+        this.#showDialog("delete", this.#listener.deleted).querySelector("strong").textContent =
+          this.#chosen.title;
       },
       "close-dialog": (button) => button.closest("dialog").close(),
       account: (button) => place(button.popoverTargetElement, button),
@@ -90,7 +93,9 @@ export class Menus {
   /** Each dialog is made for one conversation, so a slow reply cannot touch another's. */
   #showDialog(name, onDone) {
     const { id } = this.#chosen;
-    const dialog = this.#root.querySelector(`template[data-dialog=${name}]`).content.firstElementChild.cloneNode(true);
+    const dialog = this.#root
+      .querySelector(`template[data-dialog=${name}]`)
+      .content.firstElementChild.cloneNode(true);
     const form = dialog.firstElementChild;
     let waiting = false;
     form.dataset.ubAction = urlOf("conversation", id);

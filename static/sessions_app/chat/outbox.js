@@ -82,7 +82,9 @@ export class Message {
     const name = `attempt:${this.origin}`;
     browserMemory.set(name, attempt);
     try {
-      const reply = await request("POST", urlOf("sessions"), attempt.body, { "Idempotency-Key": attempt.key });
+      const reply = await request("POST", urlOf("sessions"), attempt.body, {
+        "Idempotency-Key": attempt.key,
+      });
       const created = JSON.parse(reply);
       browserMemory.set(name, null);
       tabMemory.set(`edit:${this.origin}`, null);

@@ -16,7 +16,8 @@ const isStopping = ({ state }) => state.cancelWanted || state.answer?.phase === 
 
 /** Whether a new message may take the place of this answer: it waits for nobody but the user. */
 const waitsForUser = ({ state: { answer } }) =>
-  answer?.phase === "waiting" && !answer.parts.some((each) => each.status === "awaiting_approval" && each.approver);
+  answer?.phase === "waiting" &&
+  !answer.parts.some((each) => each.status === "awaiting_approval" && each.approver);
 
 export class Thread {
   #column;

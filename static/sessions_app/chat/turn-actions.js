@@ -102,7 +102,8 @@ export class TurnActions {
     }
     const open = button.ariaExpanded !== "true";
     button.ariaExpanded = String(open);
-    if (open) htmx.ajax("GET", urlOf("chat_details", turnOf(button).dataset.turn), { source: button, target });
+    if (open)
+      htmx.ajax("GET", urlOf("chat_details", turnOf(button).dataset.turn), { source: button, target });
     else target.replaceChildren();
   }
 }

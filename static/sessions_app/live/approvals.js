@@ -18,7 +18,8 @@ const itemsIn = (element) => [...element.querySelectorAll("[data-approval]")];
 function settle(item, outcome) {
   item.dataset.outcome = outcome;
   showOnly(item, "data-outcome-is", outcome);
-  for (const control of item.querySelectorAll(".ub-decision :is(button, input)")) control.ariaDisabled = "true";
+  for (const control of item.querySelectorAll(".ub-decision :is(button, input)"))
+    control.ariaDisabled = "true";
 }
 
 class Approvals extends HTMLElement {

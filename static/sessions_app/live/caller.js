@@ -48,7 +48,9 @@ const SIGNED_OUT = new Refusal(401, "unauthenticated");
 
 export const signOutEverywhere = () => leave(SIGNED_OUT, true);
 
-addEventListener("unbroken:wrong-caller", ({ detail }) => leave(detail, !gone && Date.now() - signOutHeardAt < SIGN_OUT_MS));
+addEventListener("unbroken:wrong-caller", ({ detail }) =>
+  leave(detail, !gone && Date.now() - signOutHeardAt < SIGN_OUT_MS),
+);
 // The user may have signed out on a page without these scripts, such as the admin site's.
 addEventListener("focus", checkCaller);
 tabs.onmessage = ({ data }) => {

@@ -18,7 +18,7 @@ export async function requestStop(sessionId) {
 /** Ask until the answer has ended, or the server refuses. `onReply` gets each try's error, or nothing. */
 export async function keepStopping(sessionId, onReply = () => {}) {
   browserMemory.set(`stop:${sessionId}`, sessionId);
-  for (let failures = 0; ; ) {
+  for (let failures = 0; ;) {
     try {
       const phase = await requestStop(sessionId);
       onReply();

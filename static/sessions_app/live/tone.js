@@ -12,7 +12,8 @@ function brightness(colour) {
   return alpha < 128 ? null : 0.3 * red + 0.6 * green + 0.1 * blue;
 }
 
-const around = (element) => (element.parentElement ? [element.parentElement, ...around(element.parentElement)] : []);
+const around = (element) =>
+  element.parentElement ? [element.parentElement, ...around(element.parentElement)] : [];
 
 function paint(root) {
   const behind = around(root)

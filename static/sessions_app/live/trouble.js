@@ -9,7 +9,9 @@ export function explain(error) {
   const limit = error.status === 429;
   const own = limit && !settings.owner ? null : word(limit ? `429_${error.code}` : error.code);
   if (!own) return error.message || word("failure", error.status);
-  return limit && error.retryAfterMs > 2000 ? `${own} ${word("ends", duration(error.retryAfterMs / 1000))}` : own;
+  return limit && error.retryAfterMs > 2000
+    ? `${own} ${word("ends", duration(error.retryAfterMs / 1000))}`
+    : own;
 }
 
 function wayOut({ status, code }) {
