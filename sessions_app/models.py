@@ -4,6 +4,7 @@ from typing import Any
 
 from django.apps import apps
 from django.conf import settings
+from django.core.exceptions import ObjectDoesNotExist
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
@@ -181,6 +182,14 @@ class Session(models.Model):
     def hex_id(self) -> str:
         """As each of its events is stored with it."""
         return self.id.hex
+
+    @property
+    def sender(self) -> Any:
+        """`owner`, or None if that user has just been deleted."""
+        try:
+            return self.owner
+        except ObjectDoesNotExist:
+            return None
 
     @cached_property
     def asked(self) -> Request:

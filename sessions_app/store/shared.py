@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from time import monotonic
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from ..protocol.events import Record
 
@@ -32,14 +32,15 @@ class Reading(Generic[State]):
 
 
 _lock = threading.Lock()
-_readings: dict[Hashable, Reading] = {}  # type: ignore[type-arg]
+_readings: dict[Hashable, Reading[Any]] = {}
 
 
 @contextlib.contextmanager
 def reading(key: Hashable, begin: Callable[[], State]) -> Iterator[Reading[State]]:
     """One thread at a time advances the state, and takes a copy of what it needs."""
     with _lock:
-        found = _readings[key] = _readings.pop(key, None) or Reading(begin())  # the latest last
+        found = _readings.pop(key) if key in _readings else Reading(begin())
+        _readings[key] = found  # the latest last
         found.users += 1
     try:
         with found.lock:

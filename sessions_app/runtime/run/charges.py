@@ -1,10 +1,25 @@
 """What each request to a model costs. It is stored as the request leaves, so a crash loses none."""
 
+import asyncio
+import contextlib
+
 from ...conf import Model
+from ...errors import Unavailable
 from ...protocol.events import Usage
 from ...protocol.journal import Requested, Used
 from ...protocol.text import estimate_tokens
+from ...store import db, limits
 from ...store.open_log import OpenLog
+
+
+async def reserve(log: OpenLog, input_tokens: int) -> None:
+    """Set a request's input aside in the day's budget. If it does not fit, a `Refusal` ends the answer."""
+    while limits.has_budget(log.session):
+        used = log.progress.journal.usage or Usage(0, 0)
+        with contextlib.suppress(Unavailable):
+            await db.write(limits.reserve, log.session, used.input_tokens + used.output_tokens, input_tokens)
+            return
+        await asyncio.sleep(db.RETRY_SECONDS)
 
 
 def open_charge(log: OpenLog, model: Model, input_tokens: int) -> int:

@@ -79,12 +79,12 @@ class _Production:
         log, model = self._log, self._run.model
         if self._operation.may_have_run:
             self._start_again()
+        texts = [text for turn in self._run.history for text in (turn.prompt, *(s.text for s in turn.steps))]
+        input_tokens = estimate_tokens(sum(map(byte_length, [self._run.prompt, *texts])))
+        await charges.reserve(log, input_tokens)
         self._operation.mark(may_have_run=True)
         await self._operations.gate()
-        texts = [text for turn in self._run.history for text in (turn.prompt, *(s.text for s in turn.steps))]
-        charge = charges.open_charge(
-            log, model, estimate_tokens(sum(map(byte_length, [self._run.prompt, *texts])))
-        )
+        charge = charges.open_charge(log, model, input_tokens)
         stall = IdleTimer(config().stall_seconds, partial(replies.stalled, self._operations))
         name = f"session={log.session.id} Its generator"
         job = self._run.host.start(name, partial(self._read, stall), is_async=True, lend=True)

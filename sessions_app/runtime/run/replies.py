@@ -129,6 +129,7 @@ class _Listener:
         # Results are stored before a model acts on them. An answer's first request need not wait.
         if log.progress.fold.last_id > 1:
             await log.committed()
+        await charges.reserve(log, input_tokens)
         await self._operations.lease.until_fresh()
         self._operations.leave_if_stopping()
         self._charge = charges.open_charge(log, model, input_tokens)
