@@ -1,5 +1,7 @@
 """From a log to its answer. The page's reducer does the same, against the same test cases."""
 
+from copy import copy
+
 import msgspec
 
 from . import events
@@ -50,6 +52,13 @@ class Fold:
     @property
     def open_questions(self) -> list[InputPart]:
         return list(self._open_questions.values())
+
+    def copy(self) -> "Fold":
+        """One that goes on by itself. It shares the texts, and the parts that can no longer change."""
+        answer = self.answer
+        changing = {*map(id, [self._growing, *self.open_calls, *self.open_questions])}
+        parts = [copy(part) if id(part) in changing else part for part in answer.parts]
+        return Fold(msgspec.structs.replace(answer, parts=parts, data=list(map(copy, answer.data))))
 
     def apply(self, event_id: int, event: events.Event) -> None:
         """Apply the next event; one that was applied before is skipped."""

@@ -1,6 +1,5 @@
 """Reading logs, and the snapshots folded from them."""
 
-import copy
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -138,19 +137,13 @@ def answer_of(session: Session) -> Answer:
             reading.count(records)
             for record in records:
                 fold.salvage(record)
-        answer = _copy(fold.answer)
+        answer = fold.copy().answer
     # The log does not tell of these two phases: only the row does.
     if (session.phase == Phase.CANCELLING and answer.phase in LIVE_PHASES) or (
         session.phase == Phase.QUEUED and answer.last_event_id == "1"
     ):
         answer.phase = Phase(session.phase)
     return answer
-
-
-def _copy(answer: Answer) -> Answer:
-    """One that may be folded further. It shares the texts, which is nearly all of its size."""
-    parts, data = list(map(copy.copy, answer.parts)), list(map(copy.copy, answer.data))
-    return msgspec.structs.replace(answer, parts=parts, data=data)
 
 
 def snapshot(session: Session) -> dict[str, Any]:

@@ -24,6 +24,9 @@ async function mount(options) {
   // The hook resumes as it mounts; `page.resumed` is the end of that request.
   const resume = page.chat.resumeStream;
   page.chat.resumeStream = () => (page.resumed = resume());
+  page.finished = 0;
+  const { onFinish } = page.chat;
+  page.chat.onFinish = (ending) => (page.finished++, onFinish(ending));
   const Page = () => ((page.hook = useUnbrokenChat(page)), null);
   page.root = renderer.create(createElement(Page));
   await until(() => page.resumed);

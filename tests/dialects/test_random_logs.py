@@ -143,13 +143,22 @@ def responses_in(log, session, live):
     """Each response's events. A live reader meets each wait at the head of the log; a replay does not."""
     encoder, end = ResponseEncoder(session), len(log.records)
     for until in [*log.waits, end]:
+        frames = b""
         encoder.begin()
         for batch in log.batches(encoder.cursor, until if live else end):
+            if not live:  # each reader goes on with a copy, which must not feel what becomes of the original
+                frames += encoder.take()
+                encoder, original = encoder.copy_for(session), encoder
+                original.apply(log.records[original.cursor :])
             encoder.apply(batch)
         if live and until != end:
             encoder.pause()
         assert (encoder.over, encoder.cursor) == (True, until)
-        yield [json.loads(line[6:]) for line in encoder.take().split(b"\n") if line.startswith(b"data: ")]
+        yield [
+            json.loads(line[6:])
+            for line in (frames + encoder.take()).split(b"\n")
+            if line.startswith(b"data: ")
+        ]
         encoder = encoder.successor()
 
 

@@ -1,7 +1,7 @@
 """An answer as a run: an assistant or reasoning message for each part, and a tool message for each result."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -35,7 +35,7 @@ class Run(NamedTuple):
 class RunEncoder(Encoder):
     """`held` is the thread's messages. With an `answer`, the run begins with a snapshot of the thread.
 
-    With `after_history`, `held` is only the last turn, and each snapshot leaves a place for those before it.
+    With `after_history`, `held` is only the last prompt, and each snapshot leaves a place for earlier turns.
     """
 
     def __init__(
@@ -54,16 +54,19 @@ class RunEncoder(Encoder):
         self._earlier = [each for each in held if Message(each["id"], each["role"]).session_id != session.id]
         self._client_has_reasoning = _has_reasoning(held)
         self._messages: list[Json] = []  # this answer's, as the client has them; an open one is empty
-        self._stale_reasoning = False
+        self._stale_reasoning = self._muted = False
         self._shown: set[str] = set()
 
     def whole_messages(self) -> list[Json]:
         """The answer so far, in place of its frames."""
-        frames, self._frames = self._frames, []
-        self._messages, self._shown = [], set()
+        self._messages, self._shown, self._stale_reasoning, self._muted = [], set(), False, True
         self._retell(self._fold.answer.parts)
-        self._frames = frames
+        self._muted = False
         return self._messages
+
+    def _send(self, frame_type: str, **fields: Any) -> None:
+        if not self._muted:
+            super()._send(frame_type, **fields)
 
     def _on_begin(self) -> None:
         self.whole_messages()

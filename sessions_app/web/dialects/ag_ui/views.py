@@ -10,7 +10,7 @@ from django.urls import path
 
 from ....errors import BadRequest, NotFound
 from ....models import Session
-from ....protocol.answer import Answer, InputPart
+from ....protocol.answer import InputPart
 from ....store import chats
 from ....store.access import Caller
 from ...endpoint import endpoint
@@ -117,18 +117,18 @@ def connect(request: HttpRequest, caller: Caller, chat_id: str) -> HttpResponseB
             this_run.without_answer(), "text/event-stream", headers={"Cache-Control": "no-store"}
         )
     session, answer = chat.answer(branch.pop())
-    encoder = RunEncoder(this_run, _turn(this_run, session, answer), session, answer, after_history=True)
+    encoder = RunEncoder(this_run, [_prompt(session)], session, answer, after_history=True)
 
     def history() -> Iterator[bytes]:
-        for earlier in chats.answers(branch):
-            yield b"".join(msgspec.json.encode(message) + b"," for message in _turn(this_run, *earlier))
+        for earlier, its_answer in chats.answers(branch):
+            messages = [_prompt(earlier), *RunEncoder(this_run, [], earlier, its_answer).whole_messages()]
+            yield msgspec.json.encode(messages)[1:-1] + b","
 
     return stream_of(request, caller, encoder, history)
 
 
-def _turn(this_run: Run, session: Session, answer: Answer) -> list[Json]:
-    prompt = {"id": prompt_id(session), "role": "user", "content": session.prompt}
-    return [prompt, *RunEncoder(this_run, [], session, answer).whole_messages()]
+def _prompt(session: Session) -> Json:
+    return {"id": prompt_id(session), "role": "user", "content": session.prompt}
 
 
 urlpatterns = [

@@ -4,9 +4,9 @@ A response ends where its answer waits for its user, and the one with their repl
 Its events depend on the log alone, never on how it was read, so every replay numbers them alike.
 """
 
-import copy
 import math
-from typing import Any
+from copy import copy
+from typing import Any, cast
 
 from ....models import Session
 from ....protocol import events
@@ -50,8 +50,13 @@ class ResponseEncoder(Encoder):
 
     def copy_for(self, session: Session) -> "ResponseEncoder":
         """One that goes on by itself, and knows the session's row as it is now."""
-        twin = copy.deepcopy(self, {id(self.session): session})
-        twin._queued = session.phase == Phase.QUEUED
+        twin = copy(self)
+        twin.session, twin._queued = session, session.phase == Phase.QUEUED
+        twin._fold, twin._frames = self._fold.copy(), []
+        twin._items = [copy(item) if item.status == "in_progress" else item for item in self._items]
+        twin._calls = {item.part.id: item for item in twin._items if isinstance(item.part, Call)}
+        if self._prose:
+            twin._prose = twin._items[-1].part = cast(Prose, twin._fold.answer.parts[-1])
         return twin
 
     def mute(self) -> None:
