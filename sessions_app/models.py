@@ -184,7 +184,7 @@ class Session(models.Model):
         return self.id.hex
 
     @property
-    def sender(self) -> Any:
+    def remaining_owner(self) -> Any:
         """`owner`, or None if that user has just been deleted."""
         try:
             return self.owner

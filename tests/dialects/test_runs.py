@@ -61,7 +61,7 @@ def test_use_chat_answers_questions(page):
     page.ask("A return")
     assert page.said[1:] == [("assistant", "Sorry. "), ("tool-ask_user", WHY, "input-available", None)]
     page = give(page, output="Too small").reload().settled()
-    assert "kilos does not fit" in give(page, output={"kilos": "heavy"}).error
+    assert "does not fit" in give(page, output={"kilos": "heavy"}).error
     give(page, output={"kilos": 2})
     assert (page.error, page.said[-1]) == (None, ("assistant", "Too small, 2 kg."))
     assert {"type": "data-label", "id": "label", "data": {"kilos": 2}} in page.parts

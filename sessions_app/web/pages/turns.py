@@ -46,7 +46,7 @@ def name_if_other(caller: Caller, row: Conversation | Session | None) -> str:
     # A guest's sessions stay as they were when their conversation comes along at sign-in.
     if isinstance(row, Session) and row.guest:
         return ""
-    return Caller(row.sender if isinstance(row, Session) else row.owner, site=not row.guest).name
+    return Caller(row.remaining_owner if isinstance(row, Session) else row.owner, site=not row.guest).name
 
 
 def rights(caller: Caller, conversation: Conversation) -> Context:
