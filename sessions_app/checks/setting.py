@@ -59,6 +59,14 @@ def _unknown_names(given: object, shape: type[msgspec.Struct], where: str) -> It
 
 
 def _check_values(values: Config) -> Iterator[CheckMessage]:
+    for model in values.offered_models.values():
+        fallback = values.offered_models.get(model.fallback)
+        if model.fallback and (not fallback or fallback.producer or fallback is model):
+            yield Error(
+                f"The FALLBACK of the model {model.name}, {model.fallback}, cannot stand in for it.",
+                "Name another key of MODELS, whose entry has no PRODUCER.",
+                id="unbroken.E003",
+            )
     for origin in values.cors_origins:
         if not _ORIGIN.fullmatch(origin):
             yield Error(

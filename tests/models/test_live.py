@@ -1,6 +1,8 @@
 """Against a real llama.cpp server. Collected only if LLAMA_CPP_URL gives its address, with /v1."""
 
 import os
+from functools import cache
+from itertools import takewhile
 
 import pytest
 
@@ -11,6 +13,7 @@ from tests.support.site import NO_LIMITS
 from .support import calling, results
 
 each_api = pytest.mark.parametrize("name", ["chat", "anthropic"])
+QUESTION = "Why is the sky blue?"
 
 
 @pytest.fixture(scope="module")
@@ -18,6 +21,9 @@ def server(build_site, model):
     chat = {"BASE_URL": os.environ["LLAMA_CPP_URL"], "PARAMS": {"temperature": 0, "max_tokens": 60}}
     anthropic = chat | {"PROVIDER": "pydantic-ai", "MODEL": "anthropic:local"}
     models = {"scripted": {"BASE_URL": model.url}, "chat": chat, "anthropic": anthropic}
+    models["bare"] = {"BASE_URL": chat["BASE_URL"], "TOOLS": []}
+    for name in ("chat", "anthropic"):
+        models[f"long {name}"] = models[name] | {"PARAMS": {"temperature": 0}, "TOOLS": []}
     for name in ("chat", "anthropic"):
         models[f"brief {name}"] = models[name] | {"PARAMS": {"max_tokens": 3}, "TOOLS": []}
     site = build_site(MODELS=models, TOOLS=["tests.models.live_tools"], **NO_LIMITS)
@@ -72,3 +78,40 @@ def test_a_prompt_beyond_the_context_is_named_and_the_conversation_goes_on(alice
     refused = alice.answer(alice.create("word " * 200_000, model=f"brief {name}"))
     assert refused["error"]["code"] == "context_length"
     assert alice.answer(alice.follow_up(refused["id"], "Hello!", model=f"brief {name}"))["text"]
+
+
+def test_a_chat_of_100_turns_keeps_answering_with_no_setting(alice):
+    answer = None
+    for number in range(100):
+        notes = " ".join(f"Box {number}{shelf} holds {shelf + 2} apples." for shelf in range(8))
+        prompt = f"{notes}\nReply in one short sentence: what is in the boxes?"
+        session = alice.follow_up(answer["id"], prompt) if answer else alice.create(prompt, model="bare")
+        answer = alice.answer(session)
+        assert (number, answer["error"], answer["finishReason"]) == (number, None, "stop")
+        print(number, answer["omittedTurns"], answer["usage"])
+    assert answer["omittedTurns"] > 50
+
+
+def text_in(events):
+    return "".join(event["delta"] for event in events if event["type"] == "text_delta")
+
+
+@pytest.fixture(scope="module")
+def unbroken(server):
+    client = server.client()
+    return cache(lambda name: text_in(client.finish(client.create(QUESTION, model=f"long {name}"))))
+
+
+@pytest.mark.parametrize(("name", "share"), [*(("chat", n / 12) for n in range(10)), ("anthropic", 0.4)])
+def test_a_killed_answer_has_the_unbroken_text_for_a_client_that_joins_deltas(server, unbroken, name, share):
+    whole, seen = unbroken(name), []
+    session = server.client().create(QUESTION, model=f"long {name}")
+    for event in server.client().events(session):
+        seen.append(event)
+        if len(text_in(seen)) > len(whole) * share:
+            break
+    server.restart()
+    seen += server.client().events(session, len(seen))
+    before = takewhile(lambda event: event["type"] not in ("resumed", "recovered"), seen)
+    print(f"killed after {len(text_in(before))} of {len(whole)} characters")
+    assert (text_in(seen), "resumed" in types(seen), seen[-1]["finishReason"]) == (whole, True, "stop")

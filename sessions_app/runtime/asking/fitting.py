@@ -77,8 +77,9 @@ class Fitter:
 
     def _may_be_cured(self, refused: Fitted, error: ProviderError) -> bool:
         if error.code == "content_filter":
-            # Usually the new prompt is the cause. Otherwise every later message would be refused too.
-            return self.earlier.after_refusal or self.earlier.cut.turns > refused.omitted
+            # Usually the new prompt is the cause. If an earlier turn is, every later message would fail too.
+            unseen = any(turn.model != self._model.name for turn in refused.request.turns[:-1])
+            return unseen or self.earlier.after_refusal or self.earlier.cut.turns > refused.omitted
         if error.retryable:  # some servers and gateways give no reason, and fail as in an outage
             return refused.tokens > max(self._capacity.largest_accepted, LEAST_SUSPECT_TOKENS)
         return error.code in ("context_length", "model_refused")
