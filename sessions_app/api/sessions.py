@@ -65,7 +65,7 @@ def start(
     # Workers cannot see a cancel before the caller commits, so in a transaction nothing gives way unasked.
     session = earlier(ask) or create(prepare(ask, request), replace_waiting=not in_transaction()).session
     if request is not None and not caller.user:
-        remember_for_guest(request, session.conversation_id)
+        remember_for_guest(request, session)
     hint("work", session.id)
     hint("owner", caller.owner_id)
     return SessionHandle(session.id, session.conversation_id, session.owner_id, caller)

@@ -22,16 +22,25 @@ OPENINGS = 9
 MARK_THE_END = """addEventListener("unbroken:phase", ({ detail }) => {
   if (detail.phase === "completed") window.ended = performance.mark("ended");
 })"""
-NOTE_THE_OPENING = """addEventListener("DOMContentLoaded", () =>
-  requestAnimationFrame(() => setTimeout(() => (window.opened = performance.now()))))"""
+NOTE_THE_OPENING = """addEventListener("DOMContentLoaded", function look() {
+  if (document.querySelector(".ub-plain")) return requestAnimationFrame(look);
+  requestAnimationFrame(() => setTimeout(() => (window.opened = performance.now())));
+})"""
 
 
 def scripts(chat):
     responses = []
     chat.page.on("response", lambda response: responses.append(response))
+
+    def weigh(when):
+        sizes = [len(gzip.compress(each.body())) for each in responses if each.url.endswith(".js")]
+        print(f"{when}: {len(sizes)} scripts, {sum(sizes) / 1000:.1f} KB gzipped")
+
     chat.go()
-    bodies = [each.body() for each in responses if each.url.endswith(".js")]
-    print(f"{len(bodies)} scripts: {sum(len(gzip.compress(body)) for body in bodies) / 1000:.1f} KB gzipped")
+    weigh("A new chat")
+    chat.ask("hello")
+    chat.text.locator("p").wait_for()
+    weigh("With an answer")
 
 
 def streaming(browser, chat, model, kind):
