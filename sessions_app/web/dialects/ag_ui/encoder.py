@@ -147,7 +147,8 @@ class RunEncoder(Encoder):
 
     def _send_call(self, call: Call) -> None:
         parent = next((each for each in reversed(self._messages) if each["role"] != "tool"), None)
-        if not parent or parent["role"] != "assistant":
+        # A step's calls share a message. A question has its own, to come after the answer to the one before.
+        if not parent or parent["role"] != "assistant" or (call.is_question and "toolCalls" in parent):
             self._messages.append(parent := {"id": self._prefix + call.first_event_id, "role": "assistant"})
         function = {"name": call.name, "arguments": call.arguments}
         parent.setdefault("toolCalls", []).append({"id": call.id, "type": "function", "function": function})
