@@ -13,6 +13,7 @@ from ..store.commit import Append
 from ..store.leases import LeaseLost
 from ..store.open_log import OpenLog
 from ..store.writer import Writer
+from . import descriptors
 from .attempt import Attempt
 from .follow import Tails
 from .hints import Hints
@@ -48,7 +49,7 @@ class Attempts:
     def room(self) -> float:
         if self._pacing.overloaded:
             return 0
-        return (config().max_active_per_worker or float("inf")) - len(self)
+        return min(config().max_active_per_worker or float("inf"), descriptors.most_answers()) - len(self)
 
     def start(self, claim: Claim, claimed_by: str = "") -> None:
         session = claim.session

@@ -7,6 +7,7 @@ So new answers are refused first, then new streams, and the last descriptors are
 import logging
 import os
 import resource
+import sys
 from time import monotonic
 
 from ..errors import Overloaded
@@ -20,13 +21,13 @@ REPORT_SECONDS = 30
 _next_report = 0.0
 
 
-def room(need: int) -> int:
-    """How many more may be opened for this need. The system hands out the lowest free number."""
+def short_of(need: int) -> bool:
+    """The system hands out the lowest free number, so a high one means that all below it are in use."""
     try:
         os.close(lowest_free := os.open(os.devnull, os.O_RDONLY))
     except OSError:
-        return 0
-    return usable(need) - lowest_free
+        return True
+    return lowest_free >= usable(need)
 
 
 def usable(need: int) -> int:
@@ -40,17 +41,18 @@ def most_answers() -> int:
 
 def require_room_for_answer(running: int) -> None:
     # Also by count, because an answer opens its descriptors only after it was let in.
-    if running >= most_answers() or room(ANSWER) <= 0:
+    if running >= most_answers() or short_of(ANSWER):
         raise _shortage()
 
 
 def require_room_for_stream() -> None:
-    if room(STREAM) <= 0:
+    if short_of(STREAM):
         raise _shortage()
 
 
 def _limit() -> int:
-    return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return sys.maxsize if limit == resource.RLIM_INFINITY else limit
 
 
 def _shortage() -> Overloaded:

@@ -53,12 +53,15 @@ def pace(port: Any) -> None:
     accept = port.doRead
 
     def accept_what_fits() -> None:
-        if (room := descriptors.room(descriptors.CONNECTION)) > 0:
-            port.numberAccepts = min(room, ACCEPTS_AT_ONCE)
+        for _ in range(ACCEPTS_AT_ONCE):
+            if descriptors.short_of(descriptors.CONNECTION):
+                port.stopReading()
+                twisted.callLater(ACCEPT_AGAIN_SECONDS, lambda: port.connected and port.startReading())
+                return
+            port.numberAccepts = 1
             accept()
-        else:
-            port.stopReading()
-            twisted.callLater(ACCEPT_AGAIN_SECONDS, lambda: port.connected and port.startReading())
+            if port.numberAccepts == 1:  # Twisted raises it if there was a connection to accept
+                return
 
     port.doRead = accept_what_fits
 

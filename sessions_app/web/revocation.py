@@ -20,7 +20,7 @@ from ..runtime.tasks import spawn
 from ..runtime.worker import Worker
 from ..store import outages
 from .callers import identify
-from .routes import Scope
+from .routes import Scope, prefix_of
 from .visit import KEY, Permit, Visit
 
 logger = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ class Rechecks:
         """Call `close` if the permit of the scope's visit is revoked during this block."""
         visit, headers = scope[KEY], _next_headers(scope, response)
         caller, address = visit.permit.caller, (scope.get("client") or [""])[0]
-        key = (caller.owner_id, caller.scope, address, scope["query_string"], *headers)
+        key = (caller.owner_id, caller.scope, address, prefix_of(scope), scope["query_string"], *headers)
         if not (group := self._groups.get(key)):
             again = {**scope, "method": "GET", "headers": headers}
             group = self._groups[key] = _Group(self._respond, again, visit.worker)

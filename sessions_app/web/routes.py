@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cache
+from itertools import takewhile
 from typing import Any, NamedTuple, TypeVar
 
 from django.conf import settings
@@ -64,6 +65,11 @@ def match_of(scope: Scope) -> ResolverMatch | None:
     segments = path.split("/")
     starts = (index for index, segment in enumerate(segments[:5]) if segment in _first_segments())
     return next(filter(None, (_resolve("/" + "/".join(segments[at:]), OUR_URLS) for at in starts)), None)
+
+
+def prefix_of(scope: Scope) -> tuple[str, ...]:
+    """The segments of a path before our own part of it. They may name a tenant or a language."""
+    return tuple(takewhile(lambda segment: segment not in _first_segments(), scope["path"].split("/")))
 
 
 def _resolve(path: str, urlconf: str | None) -> ResolverMatch | None:

@@ -42,7 +42,7 @@ RELIED_ON = {
         "twisted.internet.asyncioreactor:AsyncioSelectorReactor.addReader",
         "self._readOrWrite, reader, True",
     ),
-    "numberAccepts": ("Twisted", "twisted.internet.tcp:Port.doRead", "= self.numberAccepts"),
+    "numberAccepts": ("Twisted", "twisted.internet.tcp:Port.doRead", "self.numberAccepts += "),
     "persistent": ("Twisted", "twisted.web.http:HTTPChannel.requestDone", "if self.persistent:"),
     "handle_reply": ("daphne", "daphne.server:Server.create_application", "partial(self.handle_reply, "),
     "_dont_enforce_csrf_checks": (

@@ -5,14 +5,16 @@ real projects keep it: in a thread-local, which only the request's own thread ca
 """
 
 import asyncio
+import contextlib
 import contextvars
 import threading
 import time
+from pathlib import Path
 
 from django.contrib.auth import get_user_model
 from django.core.exceptions import PermissionDenied
 from django.core.signals import request_finished, request_started
-from django.db import transaction
+from django.db import OperationalError, connection, transaction
 from django.dispatch import receiver
 from django.http import HttpResponse, HttpResponseForbidden
 from django.utils.decorators import async_only_middleware
@@ -36,12 +38,25 @@ def finished(**_):
     signals.append(("finished", threading.get_ident()))
 
 
+def query_for_ever(name):
+    """Leaves a file when the query begins, and another when it is stopped."""
+    Path(f"began-{name}").touch()
+    with contextlib.suppress(OperationalError), connection.cursor() as cursor:
+        cursor.execute(
+            "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT 1 FROM n WHERE i < 0"
+        )
+    Path(f"stopped-{name}").touch()
+    return HttpResponse()
+
+
 def tenant(get_response):
     def middleware(request):
         if request.user.is_authenticated and request.user.groups.filter(name="banned").exists():
             return HttpResponseForbidden()
         if "X-Hold" in request.headers:
             release.wait(60)
+        if name := request.headers.get("X-Endless"):
+            return query_for_ever(name)
         left_behind = getattr(local, "organisation", "")  # it never cleans up, as under ASGI it need not
         local.organisation = request.headers.get("X-Organisation", "acme")
         if "X-Atomic" not in request.headers:

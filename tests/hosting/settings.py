@@ -8,6 +8,7 @@ DESK = "tests.hosting.desk"
 MIDDLEWARE = [*MIDDLEWARE, f"{DESK}.tenant"]
 if os.environ.get("ASYNC_MIDDLEWARE"):
     MIDDLEWARE.insert(3, f"{DESK}.tracing")
+SESSION_SAVE_EVERY_REQUEST = True
 ROOT_URLCONF = "tests.hosting.urls"
 UNBROKEN = UNBROKEN | {
     "ASSISTANTS": {"helpdesk": f"{DESK}.Helpdesk", "survey": f"{DESK}.Survey"},

@@ -7,9 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
+from tests.resilience.support import connect, raw_request
 from tests.support.callers import refusal
 from tests.support.client import Client
 from tests.support.model_server import DONE, SILENCE, STOP
+from tests.support.services import PgBouncer, through
 from tests.support.waiting import wait_for
 
 from .people import member
@@ -126,6 +128,31 @@ def test_a_request_gives_up_on_a_locked_row_and_changes_nothing(hosts, model):
         assert "locked" in stopping.result().json()["error"]
     assert client.snapshot(locked)["phase"] == "streaming"
     assert client.cancel(locked).status_code == 202
+
+
+def leave_a_search(server):
+    with connect(server) as connection:
+        connection.sendall(raw_request("/conversations?q=x", headers="X-Endless: search\r\n"))
+        wait_for((server.site.folder / "began-search").exists)
+    wait_for((server.site.folder / "stopped-search").exists)
+    assert server.client(None).get("/healthz").status_code == 200
+
+
+def test_the_query_of_a_client_that_left_is_stopped(each_host):
+    leave_a_search(each_host)
+
+
+@pytest.mark.slow
+def test_a_query_is_stopped_behind_pgbouncer_also_when_it_takes_too_long(make_site, postgres, request):
+    pooler, site = PgBouncer(postgres), make_site("postgres")
+    request.addfinalizer(pooler.stop)
+    env = {
+        "DJANGO_SETTINGS_MODULE": "tests.hosting.settings",
+        "DATABASE_URL": through(site.database_url, pooler.port),
+    }
+    leave_a_search(server := site.serve(env=env))
+    assert server.client().get("/sessions/none", headers={"X-Endless": "late"}).status_code == 503
+    wait_for((site.folder / "stopped-late").exists)
 
 
 def test_a_create_behind_a_stopping_answer_has_started_when_its_reply_ends(each_host, model):

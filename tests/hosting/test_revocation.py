@@ -148,3 +148,22 @@ def test_a_guests_first_request_stays_open_under_the_cookie_that_it_was_given(ho
         body = {"id": "chat", "messages": [{"id": "m1", "role": "user", "parts": parts}]}
         stays_open(opening(guest, "POST", "/ai-sdk/chat", json=body))
         assert guest.delete("/ai-sdk/chat/chat/stream").status_code == 202
+
+
+def test_a_clients_streams_share_one_check_which_does_not_prolong_its_sign_in(host, model, opening):
+    client = Client(host.url).sign_in(member(host))
+    session = client.create(model.script(["a", SILENCE]))
+    streams = [opening(client, "GET", f"/sessions/{session}/stream") for _ in range(40)]
+
+    def requests():
+        return host.client(None).get("/own/").text.count("started")
+
+    def expiry():
+        key = client.cookies["sessionid"]
+        return host.site.sql(f"SELECT expire_date FROM django_session WHERE session_key = '{key}'")
+
+    before, expired_at = requests(), expiry()
+    stays_open(streams[-1])
+    assert 2 < requests() - before < len(streams)
+    assert expiry() == expired_at
+    client.cancel(session)
