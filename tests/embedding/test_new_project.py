@@ -1,9 +1,5 @@
 """A new project with nothing but what docs/embedding.md says."""
 
-import sys
-from pathlib import Path
-
-import pytest
 from playwright.sync_api import expect
 
 from .installs import Project
@@ -12,15 +8,10 @@ from .manual import follow_the_guide
 USER = {"USERNAME": "ada", "EMAIL": "ada@example.com", "PASSWORD": "secret"}
 
 
-@pytest.mark.slow
-def test_each_step_works_as_written(tmp_path, browser_for):
-    project = Project(Path(sys.executable).parent, tmp_path)
+def test_each_step_works_as_written(installed, tmp_path, browser_for):
+    project = Project(installed, tmp_path)
     project.env |= {f"DJANGO_SUPERUSER_{name}": value for name, value in USER.items()}
-    # Under another name first: the checkout has a `config` too, which `startproject` would take for a clash.
-    project.run("django-admin", "startproject", "site_config", ".")
-    for file in [tmp_path / "manage.py", *(tmp_path / "site_config").glob("*.py")]:
-        file.write_text(file.read_text().replace("site_config", "config"))
-    (tmp_path / "site_config").rename(tmp_path / "config")
+    project.run("django-admin", "startproject", "config", ".")
 
     def run(*command):
         project.run(*command, *["--noinput"] * ("createsuperuser" in command))
