@@ -9,6 +9,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.signals import setting_changed
 from django.dispatch import receiver
 
+FAKE = "sessions_app.testing._provider"  # every entry's provider inside `fake_model`
 DEMO = "demo"
 MIB = 2**20
 

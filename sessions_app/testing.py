@@ -11,7 +11,7 @@ import msgspec
 from asgiref.sync import sync_to_async
 
 from .api import SessionHandle
-from .conf import Config, Model
+from .conf import FAKE, Config, Model
 from .protocol.events import Record, TextDelta
 from .providers.base import Finish, ModelRequest, Output, ProviderError, ToolCall
 from .runtime import inline
@@ -95,13 +95,13 @@ def fake_model(*replies: Piece | list[Piece]) -> Iterator[FakeModel]:
 
     def faked(config: Config) -> dict[str, Model]:
         return {
-            name: msgspec.structs.replace(entry, provider=f"{__name__}._provider")
+            name: msgspec.structs.replace(entry, provider=FAKE)
             for name, entry in offered.__get__(config, Config).items()
         }
 
     with (
         mock.patch.object(Config, "offered_models", property(faked)),
-        mock.patch(f"{__name__}._provider", lambda model: fake),
+        mock.patch(FAKE, lambda model: fake),
         mock.patch.object(toolbox, "servers_named", lambda names, whose: {}),  # no MCP server is reached
         mock.patch.object(SessionHandle, "_without_waiting", _run_and_read),
     ):

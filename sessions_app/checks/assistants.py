@@ -3,6 +3,7 @@
 import difflib
 import inspect
 from collections.abc import Iterator
+from importlib.util import find_spec
 from typing import Any
 
 from asgiref.sync import iscoroutinefunction
@@ -64,6 +65,17 @@ def _assistant_faults(name: str, path: str) -> Faults:
     yield from _misspelt(kind)
     yield from _hook_faults(assistant)
     yield from _option_faults(assistant)
+    if assistant.agent is not None:
+        yield from _agent_faults(assistant.agent)
+
+
+def _agent_faults(agent: Any) -> Faults:
+    if not find_spec("pydantic_ai"):
+        yield "its `agent` must be a pydantic_ai.Agent.", "pip install 'django-unbroken[pydantic-ai]'"
+        return
+    from ..runtime.agents import faults_of
+
+    yield from faults_of(agent)
 
 
 def _misspelt(kind: type[Assistant]) -> Faults:

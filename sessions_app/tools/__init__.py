@@ -1,6 +1,7 @@
 """Functions that a model may call."""
 
-from .definition import Tool, ToolContext, ToolError, tool, tool_of
+from .decorator import tool
+from .definition import Tool, ToolContext, ToolError, tool_of
 from .outcome import Outcome
 from .toolbox import Toolboxes, check_tools
 

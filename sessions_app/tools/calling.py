@@ -1,6 +1,9 @@
 """One call of a tool, within its time. Every fault becomes an outcome."""
 
+import asyncio
 from collections.abc import Callable
+from dataclasses import replace
+from time import monotonic
 from typing import Any
 
 from asgiref.sync import iscoroutinefunction
@@ -10,6 +13,8 @@ from .definition import Tool, ToolContext
 from .jobs import Job, Result
 from .outcome import Outcome, failed, succeeded, succeeded_async
 
+QUESTION_SECONDS = 600  # a running tool cannot be paused, so it holds its worker while it waits
+
 StartJob = Callable[[str, Callable[[], Any], bool], Job]  # from a name, a function, and whether it is async
 
 
@@ -17,14 +22,34 @@ class RunningCall:
     def __init__(self, tool: Tool, arguments: dict[str, Any], context: ToolContext, start: StartJob) -> None:
         self._tool = tool
         self._arguments = arguments
-        self._context = context
+        self._context = replace(context, ask=self._ask)
+        self._ask_user = context.ask
+        self._seconds = tool.timeout or config().tool_seconds
+        self._open_questions = 0
+        self._deadline = monotonic() + self._seconds
         is_async = iscoroutinefunction(tool.function)
         name = f"session={context.session_id} The tool {tool.name}"
         self.job = start(name, self._run_async if is_async else self._run_sync, is_async)
 
     async def outcome(self) -> Outcome:
-        seconds = self._tool.timeout or config().tool_seconds
-        return self._outcome_of(await self.job.result(seconds)) or await self.stop() or self._overdue(seconds)
+        result = await self.job.result(self._seconds)
+        while not self.job.task.done() and (left := self._deadline - monotonic()) > 0:
+            result = await self.job.result(min(left, self._seconds))  # an answer brings the deadline nearer
+        return self._outcome_of(result) or await self.stop() or self._overdue(self._seconds)
+
+    async def _ask(self, question: str, schema: dict[str, Any]) -> Any:
+        """A person is slower than any tool, so the call's time starts again with their answer."""
+        self._open_questions += 1
+        self._deadline = monotonic() + QUESTION_SECONDS + self._seconds
+        try:
+            async with asyncio.timeout(QUESTION_SECONDS):
+                return await self._ask_user(question, schema)
+        except TimeoutError:
+            return None
+        finally:
+            self._open_questions -= 1
+            if not self._open_questions:
+                self._deadline = monotonic() + self._seconds
 
     async def stop(self) -> Outcome | None:
         """The outcome, if it can still be had."""
@@ -39,7 +64,7 @@ class RunningCall:
         late = f"The tool timed out after {seconds:g} s"
         if not self.job.began:
             return Outcome("error", f"{late} without being run: the server is busy with other tools.")
-        if self.job.running:
+        if self.job.running or self._tool.remote:
             return Outcome("interrupted", f"{late}. Its outcome is unknown: it may still take effect.")
         return Outcome("error", f"{late} and was stopped. It may have done part of its work.")
 

@@ -1,15 +1,13 @@
-"""The `@tool` decorator."""
+"""What a tool is, wherever it comes from."""
 
-import inspect
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar, overload
+from typing import Any
 from uuid import UUID
 
 from django.core.exceptions import ImproperlyConfigured
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 # Whether a call must be approved, or a function that says so from the context and the arguments.
 Approval = bool | Callable[..., Any]
 
@@ -23,6 +21,10 @@ class ToolError(Exception):
 
 class OutcomeUnknown(ToolError):
     """The call ends as `interrupted`: it may or may not have taken effect."""
+
+
+async def _nobody_answers(question: str, schema: dict[str, Any]) -> None:
+    return None
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,8 @@ class ToolContext:
     context: Any = None
     subject: Any = None
     scope: str = ""
-    # From a question and a JSON schema to the user's answer. The call's time runs on meanwhile.
-    ask: Callable[[str, dict[str, Any]], Awaitable[Any]] | None = None
+    # From a question and a JSON schema to the user's answer, or None if none came.
+    ask: Callable[[str, dict[str, Any]], Awaitable[Any]] = _nobody_answers
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class Tool:
     idempotent: bool = False
     guests: bool = False
     timeout: float | None = None
+    remote: bool = False  # it runs elsewhere, so cancelling it here does not surely stop it
 
 
 def tool_of(function: object) -> Tool:
@@ -70,51 +73,3 @@ def tool_of(function: object) -> Tool:
 def portable_name(name: str) -> str:
     """The nearest name that every model API accepts."""
     return re.sub(r"[^A-Za-z0-9_-]", "_", name[:NAME_LENGTH]) or "unnamed"
-
-
-@overload
-def tool(function: Function, /) -> Function: ...
-@overload
-def tool(
-    *,
-    name: str = "",
-    approval: Approval = False,
-    approver: str = "",
-    idempotent: bool = False,
-    guests: bool = False,
-    timeout: float | None = None,
-) -> Callable[[Function], Function]: ...
-def tool(function: Any = None, /, *, name: str = "", **options: Any) -> Any:
-    """Offer a function to models. It stays an ordinary function."""
-
-    def mark(function: Function) -> Function:
-        from .signature import Signature  # pydantic is slow to import, and many sites have no tools
-
-        if not callable(function):
-            raise ImproperlyConfigured('@tool takes its options by keyword, as in @tool(name="refund").')
-        called = name or function.__name__
-        if called != portable_name(called):
-            raise ImproperlyConfigured(
-                f"Models refuse the tool name {called!r}. Give @tool a name of at most "
-                f"{NAME_LENGTH} ASCII letters, digits, _ and -."
-            )
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise ImproperlyConfigured(f"The tool {called} must return its result, not yield it.")
-        if options.get("timeout") is not None and not options["timeout"] > 0:
-            raise ImproperlyConfigured(f"The timeout of the tool {called} must be above 0 seconds.")
-        if not isinstance(approver := options.get("approver", ""), str) or (approver and "." not in approver):
-            raise ImproperlyConfigured(
-                f"The approver of the tool {called} must be a permission: 'app_label.codename'."
-            )
-        options.setdefault("approval", bool(approver))
-        if not callable(options["approval"]):
-            options["approval"] = bool(options["approval"])
-        signature = Signature(function)
-        description = inspect.getdoc(function) or ""
-        made = Tool(
-            called, description, signature.schema, function, signature.check, signature.context, **options
-        )
-        setattr(function, MARK, made)
-        return function
-
-    return mark if function is None else mark(function)

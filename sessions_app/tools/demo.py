@@ -2,7 +2,7 @@
 
 import asyncio
 
-from .definition import tool
+from .decorator import tool
 
 
 @tool(idempotent=True, guests=True)

@@ -5,7 +5,7 @@ import datetime
 import enum
 import logging
 import math
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, MappingView, Sequence, Set
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence, Set, ValuesView
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 MOST_DEPTH = 64
 MOST_BITS = 1000  # JSON readers refuse much longer numbers, or take them for infinite
 HELD_IN_MEMORY = (list, tuple, set, frozenset)
-COLLECTIONS = (Sequence, Set, MappingView, Iterator, QuerySet, RawQuerySet)
+COLLECTIONS = (Sequence, Set, ValuesView, Iterator, QuerySet, RawQuerySet)
 SCALARS = (datetime.date, datetime.time, datetime.timedelta, Decimal, UUID)
 
 

@@ -1,7 +1,7 @@
 """Which tools a model is offered."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib import import_module
 from importlib.util import find_spec
 from inspect import getattr_static
@@ -11,11 +11,31 @@ from django.core.exceptions import ImproperlyConfigured
 
 from ..conf import DEMO, McpServer, Model, config
 from .definition import MARK, Tool, tool_of
+from .names import distinct
 
 if TYPE_CHECKING:
     from .mcp import McpTools
 
-Toolbox = dict[str, Tool]
+MISSING = "The tools of these servers cannot be used now, because they cannot be reached: {}."
+SERVERS_ADVICE = "The server {} says this about its tools:\n{}"
+
+
+class Toolbox(dict[str, Tool]):
+    """Tools by name, and what there is to say about their MCP servers."""
+
+    def __init__(self, tools: Mapping[str, Tool], sources: Mapping[str, "McpTools"] | None = None) -> None:
+        super().__init__(tools)
+        self.sources = sources or {}
+        self.missing = [name for name, source in self.sources.items() if source.down]
+
+    def added_to(self, instructions: str) -> str:
+        advice = [
+            SERVERS_ADVICE.format(name, source.instructions)
+            for name, source in self.sources.items()
+            if source.instructions and not source.down
+        ]
+        missing = MISSING.format(", ".join(self.missing)) if self.missing else ""
+        return "\n\n".join(filter(None, [instructions, *advice, missing]))
 
 
 def check_tools(model: Model) -> None:
@@ -54,7 +74,7 @@ def _functions(model: Model) -> Toolbox:
 
 
 def named(functions: Iterable[object]) -> Toolbox:
-    toolbox: Toolbox = {}
+    toolbox = Toolbox({})
     for tool in map(tool_of, functions):
         if (other := toolbox.setdefault(tool.name, tool)) is not tool:
             raise ImproperlyConfigured(
@@ -97,13 +117,10 @@ class Toolboxes:
         return await self._offered(named(functions), servers, guest)
 
     async def _offered(self, toolbox: Toolbox, servers: dict[str, McpServer], guest: bool) -> Toolbox:
-        if offered := [
-            self._mcp(name, server) for name, server in servers.items() if server.guests or not guest
-        ]:
-            lists = await asyncio.gather(*(source.tools() for source in offered))
-            # A server cannot take the name of one of the site's own tools.
-            toolbox = {tool.name: tool for tools in lists for tool in tools} | toolbox
-        return {name: tool for name, tool in toolbox.items() if tool.guests} if guest else toolbox
+        sources = {name: self._mcp(name, each) for name, each in servers.items() if each.guests or not guest}
+        lists = await asyncio.gather(*(source.tools() for source in sources.values()))
+        tools = distinct(dict(zip(sources, lists, strict=True)), taken=toolbox) | toolbox
+        return Toolbox({name: tool for name, tool in tools.items() if tool.guests or not guest}, sources)
 
     def _mcp(self, name: str, server: McpServer) -> "McpTools":
         from .mcp import McpTools

@@ -76,7 +76,8 @@ class Wrapping:
 
     def _forms(self, schemas: list[Any]) -> list[Schema]:
         """The alternatives that these schemas offer, with references followed and unions opened."""
-        forms, waiting, seen = [], list(schemas), set()
+        forms: list[Schema] = []
+        waiting, seen = list(schemas), set()
         while waiting:
             schema = waiting.pop()
             if id(schema) in seen or schema is False:

@@ -1,6 +1,4 @@
 import os
-import shutil
-from pathlib import Path
 
 import pytest
 
@@ -22,13 +20,13 @@ def build_host(build_site, model):
         models = documented["UNBROKEN"]["MODELS"] | {
             "acting": {"PRODUCER": ACTING},
             "repeatable": {"PRODUCER": ACTING, "IDEMPOTENT": True},
+            "agent": {"PRODUCER": "tests.embedding.hosted.from_agent.answer"},
+            "graph": {"PRODUCER": "tests.embedding.hosted.from_graph.answer"},
             "demo": {},
         }
         site = build_site(database, **model.settings | NO_LIMITS | {"MODELS": models} | settings)
         for name, text in examples.items():
             manual.write(site.folder, name, text)
-        for name in ("agent.py", "graph.py"):
-            shutil.copy(Path(__file__).parent / "hosted" / name, site.folder / "shop")
         site.env |= {
             "DJANGO_SETTINGS_MODULE": "tests.embedding.hosted.settings",
             "PYTHONPATH": os.pathsep.join([str(ROOT), str(site.folder)]),

@@ -49,6 +49,11 @@ def usernames():
 
 
 @tool
+async def usernames_async():
+    return usernames()
+
+
+@tool
 async def count_others(context: ToolContext) -> int:
     return await User.objects.exclude(pk=context.user.pk).acount()
 

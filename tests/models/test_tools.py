@@ -42,6 +42,13 @@ def test_arguments_are_converted_and_results_are_text(run):
     ]
 
 
+def test_wrong_wrapping_and_a_lazy_result_fail_no_call(run):
+    assert run(("add", json.dumps('{"arguments": {"a": 2, "b": null}}')), ("usernames_async", {})) == [
+        ("ok", "3"),
+        ("ok", '["admin","alice","bob"]'),
+    ]
+
+
 def test_a_tool_cannot_change_its_recorded_input(ask):
     assert ask(calling(("consume", {"value": [1]})), FINE)[0]["parts"][0]["input"] == {"value": [1]}
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sessions_app.conf import McpServer
-from sessions_app.tools import Tool, ToolError
+from sessions_app.tools import Tool, ToolContext, ToolError
 from sessions_app.tools.mcp import McpTools
 from sessions_app.tools.names import distinct, offered_names
 from sessions_app.tools.outcome import failed
@@ -23,6 +23,7 @@ def text(said):
     return {"type": "text", "text": said}
 
 
+CONTEXT = ToolContext(None, uuid.uuid4(), uuid.uuid4(), "call_1")
 DONE = {"content": [text("Done.")]}
 
 
@@ -43,7 +44,7 @@ async def source(crm):
 
 async def outcome(tool, **script):
     try:
-        return "ok", await tool.function(**script)
+        return "ok", await tool.function(**script, **{tool.context_parameter: CONTEXT})
     except ToolError as error:
         failure = failed(tool.name, error, uuid.uuid4())
         return failure.status, failure.output

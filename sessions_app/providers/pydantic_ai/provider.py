@@ -55,14 +55,14 @@ class PydanticAI:
                 ) as reply:
                     try:
                         async for event in reply:
-                            if (output := _output_of(event)) is not None:
+                            if (output := output_of(event)) is not None:
                                 yield output
                     except (asyncio.CancelledError, GeneratorExit):
                         _hang_up(reply)
                         raise
                     pieces.append(reply.get())
             except (exceptions.AgentRunError, exceptions.UserError) as error:
-                raise self._failure(error) from None
+                raise failure(self._model, error) from None
             if (used := sum((piece.usage for piece in pieces), RequestUsage())).input_tokens:
                 yield Usage(used.input_tokens, used.output_tokens, cached_input_tokens=used.cache_read_tokens)
         whole = dataclasses.replace(pieces[-1], parts=[part for piece in pieces for part in piece.parts])
@@ -89,33 +89,31 @@ class PydanticAI:
             self._building = asyncio.ensure_future(asyncio.to_thread(self._client.build))
         return await asyncio.shield(self._building)
 
-    def _failure(self, error: Exception) -> ProviderError:
-        model = self._model
-        match error:
-            case exceptions.ModelHTTPError():
-                return failures.refusal(model, error.status_code, error.body, error.headers)
-            case exceptions.ModelConnectionError(phase="read") | exceptions.ModelEmptyResponseError():
-                return failures.cut_off()
-            case exceptions.ModelConnectionError():
-                return failures.unreachable(model, error)
-            case exceptions.ModelAPIError():
-                # A redirect comes with its status only on the SDK's own exception.
-                status = getattr(error.__cause__, "status_code", None) or getattr(
-                    error.__cause__, "code", None
-                )
-                status = status if isinstance(status, int) else 200
-                return failures.refusal(model, status, error.body or error.message)
-            case exceptions.ContentFilterError():
-                return failures.refusal(model, 200, "content filter")
-            case exceptions.UserError():
-                said = redact(model, error.message)
-                return ProviderError(
-                    f"The model {model.name} is set up wrongly: {said}", "model_setup", said=said
-                )
-        return failures.unreadable(model, "a reply that cannot be read")
-
     async def close(self) -> None:
         await self._client.close()
+
+
+def failure(model: Model, error: Exception) -> ProviderError:
+    match error:
+        case exceptions.ModelHTTPError():
+            return failures.refusal(model, error.status_code, error.body, error.headers)
+        case exceptions.ModelConnectionError(phase="read") | exceptions.ModelEmptyResponseError():
+            return failures.cut_off()
+        case exceptions.ModelConnectionError():
+            return failures.unreachable(model, error)
+        case exceptions.ModelAPIError():
+            # A redirect comes with its status only on the SDK's own exception.
+            status = getattr(error.__cause__, "status_code", None) or getattr(error.__cause__, "code", None)
+            status = status if isinstance(status, int) else 200
+            return failures.refusal(model, status, error.body or error.message)
+        case exceptions.ContentFilterError():
+            return failures.refusal(model, 200, "content filter")
+        case exceptions.UserError():
+            said = redact(model, error.message)
+            return ProviderError(
+                f"The model {model.name} is set up wrongly: {said}", "model_setup", said=said
+            )
+    return failures.unreadable(model, "a reply that cannot be read")
 
 
 def _parameters(request: ModelRequest, model: models.Model) -> models.ModelRequestParameters:
@@ -137,7 +135,7 @@ def _hang_up(reply: Any) -> None:
         reply._event_stream._raw_stream.shutdown()
 
 
-def _output_of(event: Any) -> Output | None:
+def output_of(event: Any) -> Output | None:
     match event.part if isinstance(event, messages.PartStartEvent) else getattr(event, "delta", None):
         case messages.TextPartDelta(content_delta=text) | messages.TextPart(content=text):
             return TextDelta(text)

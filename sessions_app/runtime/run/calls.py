@@ -2,12 +2,15 @@
 
 import asyncio
 import copy
+import hashlib
 import logging
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
+
+import msgspec
 
 from ...protocol.events import Note, ToolApproval, ToolResult, ToolStart
 from ...protocol.fold import ToolPart
@@ -25,6 +28,10 @@ NAME_LENGTH = 200
 
 def new_call_id() -> str:
     return f"call_{secrets.token_hex(6)}"
+
+
+def digest(arguments: Any) -> str:
+    return hashlib.sha256(msgspec.json.encode(arguments, order="sorted")).hexdigest()[:16]
 
 
 @dataclass

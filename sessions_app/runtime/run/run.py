@@ -2,7 +2,6 @@
 
 import asyncio
 import copy
-import hashlib
 import json
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
@@ -24,10 +23,11 @@ from ...protocol.transcript import Turn, turn_of
 from ...store import db, gate
 from ...store.history import history
 from ...tools import Tool, ToolContext, tool_of
+from ...tools.toolbox import Toolbox
 from ..asking import Asking, Branch, Reply
 from ..services import Services
 from . import producer, questions, replies, retelling, speech, steps, tool_loop
-from .calls import Calls, Wanted
+from .calls import Calls, Wanted, digest
 from .host import Host
 from .operations import Operations
 from .values import Misfit, Shape, as_json
@@ -92,8 +92,9 @@ class Run:
     async def call(self, tool: Callable[..., Any] | Tool, /, **arguments: Any) -> Any:
         """Call a tool, with its card and its approval. Raises `CallFailed` unless it returned."""
         found, given = tool_of(tool), as_json(arguments)
-        key = hashlib.sha256(msgspec.json.encode(given, order="sorted")).hexdigest()[:16]
-        wanted = Wanted(found.name, found, given, note=Note(ends_step=True), key=key, keep_value=True)
+        wanted = Wanted(
+            found.name, found, given, note=Note(ends_step=True), key=digest(given), keep_value=True
+        )
         [outcome] = await self.calls.make([wanted])
         if outcome.status == "interrupted":
             raise Interrupted(f"{found.name}: {outcome.output}")
@@ -123,13 +124,24 @@ class Run:
         if source := self._log.session.asked.continues:
             opening = await retelling.retell(self.operations, source)
         system = self.instructions if instructions is None else instructions
-        shape = None if kind is None else Shape(kind)
-        result = await tool_loop.generate(self, system, await self.toolbox(tools), shape, opening)
-        if shape and kind is self.assistant.output:
+        toolbox = await self.toolbox(tools)
+        if toolbox.sources:
+            self.operations.leave_if_stopping()
+            missing = {"servers": toolbox.missing} if toolbox.missing else None
+            replies.show(self.operations, "tools_missing", missing)
+        system = toolbox.added_to(system)
+        if self.assistant.agent is not None:
+            from .. import agents  # it needs an extra
+
+            result = await agents.answer(self, system, toolbox, kind, opening)
+        else:
+            shape = None if kind is None else Shape(kind)
+            result = await tool_loop.generate(self, system, toolbox, shape, opening)
+        if kind is not None and kind is self.assistant.output:
             self._checked = result
         return result
 
-    async def toolbox(self, functions: Sequence[Any] | None = None) -> dict[str, Tool]:
+    async def toolbox(self, functions: Sequence[Any] | None = None) -> Toolbox:
         """These functions' tools, or else all of the assistant's."""
         toolboxes, guest = self.services.toolboxes, self._log.session.guest
         with self.operations.preparing():

@@ -5,7 +5,7 @@ import contextlib
 import contextvars
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import httpx2
@@ -29,7 +29,9 @@ class Call:
 
     name: str
     arguments: dict[str, Any]
-    ask: Callable[[str, dict[str, Any]], Awaitable[Any]] | None = None
+    # Puts a question, with the schema of its answer, to the user of this call's session.
+    ask: Callable[[str, dict[str, Any]], Awaitable[Any]]
+    questions: list[asyncio.Future[Any]] = field(default_factory=list)
     response: httpx2.Response | None = None
 
 
@@ -38,8 +40,11 @@ _current: contextvars.ContextVar[Call | None] = contextvars.ContextVar("mcp_call
 
 
 class Connection:
-    def __init__(self, name: str, server: McpServer) -> None:
+    def __init__(self, name: str, server: McpServer, askers: set[str]) -> None:
+        """It adds to `askers` the tools that may have asked a question without saying for which call."""
         self._server = server
+        self._askers = askers
+        self._has_lost_calls = False  # the server may still work on a call that we gave up
         self._calls: set[Call] = set()
         self._retired = False
         self._client: mcp.Client | None = None
@@ -69,7 +74,7 @@ class Connection:
     def retire(self) -> None:
         """Close it once the calls that are on it have ended: one call's trouble is not theirs."""
         self._retired = True
-        if not self._calls:
+        if not self._calls and not self.task.cancelling():
             self.task.cancel()
 
     async def read_list(self) -> None:
@@ -93,9 +98,14 @@ class Connection:
         token = _current.set(call)
         try:
             return await self._open_client().call_tool(call.name, call.arguments)
+        except BaseException:
+            self._has_lost_calls = True
+            raise
         finally:
             _current.reset(token)
             self._calls.remove(call)
+            for question in call.questions:
+                question.cancel()
             if self._retired:
                 self.retire()
 
@@ -139,8 +149,37 @@ class Connection:
                     max_sse_event_size=MOST_EVENT_BYTES,
                 )
             # A result that misses its own schema is still the result of a tool that ran.
-            client = mcp.Client(target, cache=None, validate_tool_results=False)
+            client = mcp.Client(
+                target,
+                cache=None,
+                validate_tool_results=False,
+                elicitation_callback=self._elicit,
+                elicitation_capabilities=types.ElicitationCapability(form=types.FormElicitationCapability()),
+            )
             yield await stack.enter_async_context(client)
+
+    async def _elicit(self, context: object, params: types.ElicitRequestParams) -> types.ElicitResult:
+        call = _current.get() or self._only_call()
+        if not call or call not in self._calls or not isinstance(params, types.ElicitRequestFormParams):
+            return types.ElicitResult(action="cancel")
+        # A task of its own, since the SDK's would outlive the call, and leave its question open.
+        asking = asyncio.ensure_future(call.ask(params.message, params.requested_schema))
+        call.questions.append(asking)
+        try:
+            await asyncio.wait([asking])
+        finally:
+            asking.cancel()
+        if asking.cancelled() or (answer := asking.result()) is None:
+            return types.ElicitResult(action="cancel")
+        return types.ElicitResult(action="accept", content=answer)
+
+    def _only_call(self) -> Call | None:
+        """Before the protocol of 2026, a question over stdio does not say which call it is for.
+
+        A guess could show one user's business to another, so it is asked only if there is no doubt.
+        """
+        self._askers.update(call.name for call in self._calls)
+        return next(iter(self._calls)) if len(self._calls) == 1 and not self._has_lost_calls else None
 
     async def _note_response(self, response: httpx2.Response) -> None:
         """The SDK reports every HTTP status as the same error, but a 429 did not run and a 504 may have."""

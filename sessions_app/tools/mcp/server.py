@@ -8,11 +8,12 @@ from typing import Any
 
 import jsonschema
 from mcp import types
+from mcp.shared.exceptions import ConnectionClosedError
 from referencing import Registry
 
 from ...conf import McpServer, config
 from ..arguments import wrong_arguments
-from ..definition import Tool, ToolError
+from ..definition import Tool, ToolContext, ToolError
 from ..names import offered_names
 from ..outcome import clipped
 from . import faults
@@ -22,6 +23,9 @@ from .content import text_of
 RETRY_SECONDS = 10
 REFRESH_SECONDS = 60
 INSTRUCTION_BYTES = 8192  # they are sent with every request
+MOST_ALONE = 16  # connections, or processes, beside the shared one
+MOST_ALONE_PER_USER = 4
+CONTEXT = "\0context"  # no argument has this name, since NUL is cleaned out of them
 SESSION_FORGOTTEN = (400, 404)  # the protocol says 404, and many servers say 400
 
 
@@ -33,6 +37,8 @@ class McpTools:
         self._shared: Connection | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._failed_at: float | None = None
+        self._askers: set[str] = set()
+        self._alone: list[Any] = []  # the user of each call that has a connection to itself
         self.instructions = ""  # the server's own advice to models
 
     @property
@@ -55,10 +61,14 @@ class McpTools:
 
     def _connect(self) -> Connection:
         if not self._shared or self._shared.ended:
-            self._shared = Connection(self._name, self._server)
-            self._keep(self._shared.task)
+            self._shared = self._new_connection()
             self._keep(asyncio.create_task(self._watch(self._shared), context=contextvars.Context()))
         return self._shared
+
+    def _new_connection(self) -> Connection:
+        connection = Connection(self._name, self._server, self._askers)
+        self._keep(connection.task)
+        return connection
 
     async def _connected(self) -> Connection | None:
         connection = self._connect()
@@ -102,7 +112,11 @@ class McpTools:
 
     def _tool_of(self, listed: types.Tool, name: str) -> Tool:
         async def call(**arguments: Any) -> str:
-            return await self._call(Call(listed.name, arguments))
+            context: ToolContext = arguments.pop(CONTEXT)
+            sent = Call(listed.name, arguments, context.ask)
+            if listed.name in self._askers:
+                return await self._call_alone(sent, context.user)
+            return await self._call(sent)
 
         description = listed.description or listed.title or ""
         if not listed.name.isascii():  # then the offered name says nothing
@@ -113,6 +127,8 @@ class McpTools:
             {"properties": {}} | listed.input_schema,  # OpenAI refuses an object's schema without them
             call,
             partial(_checked, listed.input_schema),
+            context_parameter=CONTEXT,
+            remote=True,
             approval=self._server.approval,
             idempotent=self._server.idempotent,
             guests=self._server.guests,
@@ -126,14 +142,34 @@ class McpTools:
             if faults.never_sent(call, error):
                 self._failed_at = monotonic()
                 connection.retire()
+            elif self._server.command and isinstance(error, ConnectionClosedError):
+                connection.retire()  # its process has ended
             elif may_resend and connection.has_session and faults.status_of(call) in SESSION_FORGOTTEN:
                 connection.retire()
                 call.response = None
                 return await self._call(call, may_resend=False)
             raise faults.explained(self._name, call, error) from None
-        if result.is_error:
-            raise ToolError(text_of(result) or "The tool failed.")
-        return text_of(result)
+        return _told(result)
+
+    async def _call_alone(self, call: Call, user: Any) -> str:
+        """On a connection of its own, where any question must be this call's."""
+        if len(self._alone) >= MOST_ALONE or self._alone.count(user) >= MOST_ALONE_PER_USER:
+            raise ToolError(
+                f"Not run: too many calls to the MCP server {self._name} are waiting for answers."
+            )
+        self._alone.append(user)
+        connection = self._new_connection()
+        connection.task.add_done_callback(lambda _: self._alone.remove(user))
+        try:
+            if not await connection.opened():
+                raise faults.unavailable(self._name)
+            try:
+                result = await connection.send(call)
+            except Exception as error:
+                raise faults.explained(self._name, call, error) from None
+        finally:
+            connection.retire()
+        return _told(result)
 
     async def _live_connection(self) -> Connection:
         connection = await self._connected()
@@ -144,6 +180,12 @@ class McpTools:
         if not connection:
             raise faults.unavailable(self._name)
         return connection
+
+
+def _told(result: types.CallToolResult) -> str:
+    if result.is_error:
+        raise ToolError(text_of(result) or "The tool failed.")
+    return text_of(result)
 
 
 def _checked(schema: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The `agent` of the manual's example. OPENAI_BASE_URL points it at the test's model server."""
+"""The `agent` of from_agent.py. OPENAI_BASE_URL points it at the test's model server."""
 
 from pydantic_ai import Agent
 

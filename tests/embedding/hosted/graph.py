@@ -1,4 +1,4 @@
-"""The `graph` of the manual's example: a scripted chat model and a tool, in a loop."""
+"""The `graph` of from_graph.py: a scripted chat model and a tool, in a loop."""
 
 import asyncio
 from pathlib import Path

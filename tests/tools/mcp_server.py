@@ -4,12 +4,14 @@ import asyncio
 import os
 import sys
 from pathlib import Path
+from typing import Annotated
 
 from mcp.server import MCPServer
-from mcp.server.mcpserver import Context, Image
+from mcp.server.mcpserver import Context, Elicit, Image, Resolve
 from mcp.server.mcpserver.exceptions import ToolError
+from pydantic import BaseModel
 
-server = MCPServer("shop")
+server = MCPServer("shop", instructions="Count before you sell.")
 
 
 @server.tool(name="stock.count")
@@ -46,6 +48,24 @@ async def wait(path: str) -> str:
     finally:
         Path(path).with_suffix(".stopped").touch()
     return "waited"
+
+
+class Paint(BaseModel):
+    colour: str
+
+
+def which_colour(thing: str) -> Elicit[Paint]:
+    return Elicit(f"Which colour for {thing}?", Paint)
+
+
+@server.tool()
+def paint(thing: str, chosen: Annotated[Paint, Resolve(which_colour)]) -> str:
+    return f"{chosen.colour} {thing}"
+
+
+@server.tool()
+def total(numbers: list[int]) -> int:
+    return sum(numbers)
 
 
 if __name__ == "__main__":

@@ -9,11 +9,10 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.models.support import FINE, KEY, Mark, calling, results
 from tests.support.client import types
 from tests.support.site import NO_LIMITS
 from tests.support.waiting import free_port, listening, wait_for
-
-from .support import FINE, KEY, Mark, calling, results
 
 COMMAND = [sys.executable, str(Path(__file__).with_name("mcp_server.py"))]
 
@@ -35,7 +34,9 @@ def server(build_site, model, remote):
         "missing": {"COMMAND": ["no-such-program"]},
         "absent": {"URL": f"http://127.0.0.1:{free_port()}/mcp?token=in-the-query"},
     }
-    site = build_site(**model.settings, API_KEY=KEY, MCP_SERVERS=servers, GUESTS="on", **NO_LIMITS)
+    site = build_site(
+        **model.settings, API_KEY=KEY, MCP_SERVERS=servers, GUESTS="on", TOOL_SECONDS=4, **NO_LIMITS
+    )
     started = site.serve()
     wait_for(lambda: listening(remote.port), 90)
     yield started
@@ -57,8 +58,16 @@ def run(alice, model):
     return run
 
 
-def test_tools_are_offered_under_their_servers_name_and_broken_servers_are_logged(ask, server):
-    offered = {each["function"]["name"]: each["function"] for each in ask(FINE)[1][0].body["tools"]}
+def test_tools_are_offered_under_their_servers_name_and_broken_servers_are_told(alice, model, server):
+    answer = alice.answer(alice.create(prompt := model.script(FINE)))
+    [request] = model.requests[prompt]
+    assert [(each["name"], each["value"]) for each in answer["data"]] == [
+        ("tools_missing", {"servers": ["missing", "absent"]})
+    ]
+    system = request.body["messages"][0]["content"]
+    assert "Count before you sell." in system
+    assert "cannot be reached: missing, absent" in system
+    offered = {each["function"]["name"]: each["function"] for each in request.body["tools"]}
     assert {name.partition("_")[0] for name in offered} == {"local", "remote"}
     assert offered["local_stock_count"]["description"] == "Count what is in stock."
     assert offered["remote_stock_count"]["parameters"]["required"] == ["sku"]
@@ -84,6 +93,38 @@ def test_approval_is_needed_unless_turned_off_or_the_arguments_are_wrong(alice, 
     outcomes = results(alice.snapshot(session))
     assert [status for status, _ in outcomes] == ["ok", "error", "denied"]
     assert "sku: 5 is not of type 'string'" in outcomes[1][1]
+
+
+def test_the_card_shows_the_arguments_as_they_will_run(alice, model):
+    call = ("remote_total", '```json\n{"arguments": {"numbers": "[4, 5]"}}\n```')
+    session = alice.create(model.script(calling(call), FINE))
+    asked = alice.until(session, "tool_approval")[-1]
+    alice.decide(session, asked["toolCallId"])
+    assert (asked["input"], results(alice.answer(session))) == ({"numbers": [4, 5]}, [("ok", "9")])
+
+
+def test_each_user_is_asked_their_own_question_and_may_take_longer_than_a_tool(server, model, run):
+    waiting = []
+    for user in ("alice", "bob"):
+        client = server.client(user)
+        session = client.create(model.script(calling(("local_paint", {"thing": user})), FINE))
+        asked = client.until(session, "input_request")[-1]
+        assert (asked["question"], asked["schema"]["required"]) == (f"Which colour for {user}?", ["colour"])
+        waiting.append((client, session, user, f"/sessions/{session}/inputs/{asked['requestId']}"))
+
+    status, output = run("local_wait", path=str(Mark(server).path))
+    assert (status, "timed out" in output) == ("interrupted", True)
+
+    for (client, session, user, address), colour in zip(waiting[::-1], ("red", "blue"), strict=True):
+        assert client.post(address, json={"value": {"colour": colour}}).status_code == 202
+        assert results(client.answer(session)) == [("ok", f"{colour} {user}")]
+
+
+def test_stop_closes_a_servers_question(alice, model):
+    session = alice.create(model.script(calling(("local_paint", {"thing": "a door"}))))
+    alice.until(session, "input_request")
+    alice.cancel(session)
+    assert [part["status"] for part in alice.answer(session)["parts"]] == ["interrupted", "unanswered"]
 
 
 def test_a_guest_gets_none_of_them(server, model):

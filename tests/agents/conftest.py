@@ -1,0 +1,1 @@
+from tests.runs.conftest import install, user  # noqa: F401
