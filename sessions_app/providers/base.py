@@ -90,6 +90,7 @@ class ProviderError(Exception):
         retry_after: float | None = None,
         *,
         said: str = "",
+        status: int = 0,
     ) -> None:
         super().__init__(message)
         self.message = message
@@ -97,6 +98,7 @@ class ProviderError(Exception):
         self.retryable = retryable
         self.retry_after = retry_after
         self.said = said  # the server's own words and codes, to learn from
+        self.status = status  # 0 if it is no reply of a server
 
 
 class Provider(Protocol):

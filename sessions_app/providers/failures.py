@@ -40,7 +40,7 @@ def refusal(model: Model, status: int, body: Any, headers: Mapping[str, str] | N
         status in (408, 409, 424, 498) or status >= 500 or (status == 200 and wording.PASSING.search(said))
     )
     retryable = code == "rate_limited" or (code == "model_error" and bool(passing))
-    return ProviderError(message, code, retryable, delay, said=said)
+    return ProviderError(message, code, retryable, delay, said=said, status=status)
 
 
 def _diagnose(model: Model, status: int, said: str, asks_to_wait: bool) -> tuple[str, str]:

@@ -15,7 +15,7 @@ def _events(*events):
 
 
 class Anthropic:
-    model = "anthropic:claude-sonnet-4-5"
+    model = "anthropic:claude-sonnet-5-5"
 
     @staticmethod
     def _reply(reason, *blocks):
@@ -23,7 +23,7 @@ class Anthropic:
             "id": "m",
             "type": "message",
             "role": "assistant",
-            "model": "claude-sonnet-4-5",
+            "model": "claude-sonnet-5-5",
             "content": [],
         }
         events = [
@@ -60,7 +60,7 @@ class Anthropic:
 
 
 class Gemini:
-    model = "google:gemini-2.5-flash"
+    model = "google:gemini-3.5-flash"
 
     @staticmethod
     def _reply(*parts):
@@ -78,11 +78,11 @@ class Gemini:
 
 
 class Responses:
-    model = "openai:gpt-5"
+    model = "openai:gpt-6.1-sol"
 
     @staticmethod
     def _reply(*events):
-        response = {"id": "r", "object": "response", "created_at": 1, "model": "gpt-5", "output": []}
+        response = {"id": "r", "object": "response", "created_at": 1, "model": "gpt-6.1-sol", "output": []}
         counts = {"input_tokens": 7, "output_tokens": 3, "total_tokens": 10}
         created = {"type": "response.created", "response": response | {"status": "in_progress"}}
         completed = {

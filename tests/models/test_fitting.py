@@ -168,6 +168,17 @@ def test_a_turn_that_was_refused_after_some_text_is_not_sent_again(chat, strict)
     assert (prompts_in(strict.accepted[-1]), strict.refused) == (["first", "next"], [])
 
 
+@pytest.mark.parametrize("status", [403, 451, 500])
+def test_a_turn_that_a_firewall_blocks_does_not_block_later_ones(chat, status):
+    say = chat(m=Rules(lambda body: FORBIDDEN in str(body) and no("Blocked.", status)))
+    assert [say(prompt)["text"] for prompt in ("hi", FORBIDDEN, "hi", "hi")] == [
+        "Fine.",
+        "",
+        "Fine.",
+        "Fine.",
+    ]
+
+
 def test_dropped_turns_are_summarised_once_and_the_summary_is_stored(chat, strict):
     say = chat(summarise=True, m=STATED)
     answers = [say(f"topic-{letter}\nsay 1000") for letter in "abcdefghijklmn"]

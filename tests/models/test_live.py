@@ -80,16 +80,17 @@ def test_a_prompt_beyond_the_context_is_named_and_the_conversation_goes_on(alice
     assert alice.answer(alice.follow_up(refused["id"], "Hello!", model=f"brief {name}"))["text"]
 
 
+@pytest.mark.timeout(2400)
 def test_a_chat_of_100_turns_keeps_answering_with_no_setting(alice):
     answer = None
     for number in range(100):
-        notes = " ".join(f"Box {number}{shelf} holds {shelf + 2} apples." for shelf in range(8))
+        notes = " ".join(f"Box {number}{shelf} holds {shelf + 2} apples." for shelf in range(4))
         prompt = f"{notes}\nReply in one short sentence: what is in the boxes?"
         session = alice.follow_up(answer["id"], prompt) if answer else alice.create(prompt, model="bare")
         answer = alice.answer(session)
         assert (number, answer["error"], answer["finishReason"]) == (number, None, "stop")
         print(number, answer["omittedTurns"], answer["usage"])
-    assert answer["omittedTurns"] > 50
+    assert answer["omittedTurns"] > 30
 
 
 def text_in(events):

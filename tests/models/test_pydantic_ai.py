@@ -54,6 +54,24 @@ def test_a_stream_that_merely_ends_is_an_error(ask, name, api):
 
 
 @each_api
+def test_a_stream_that_breaks_goes_on(ask, name, api):
+    said = "Tides rise twice a day, because the Moon pulls on the"
+    answer, _ = ask(api.text(said)[:-2], api.text("Moon pulls on ", "the oceans and seas."), model=name)
+    assert (answer["text"], answer["resumptions"]) == (f"{said} oceans and seas.", 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "field"), [("anthropic", "thinking"), ("responses", "reasoning")])
+def test_variables_alone_give_a_current_model_tools_and_reasoning(make_site, model, name, field):
+    api, params = APIS[name], {"thinking": "high"}
+    line = {"PROVIDER": "pydantic-ai", "MODEL": api.model, "BASE_URL": model.url, "PARAMS": params}
+    alice = make_site(**line, API_KEY=KEY, TOOLS=TOOLS).serve().client()
+    answer = alice.answer(alice.create(prompt := model.script(api.call(), api.text("Three."))))
+    assert [part.get("text") or part["output"] for part in answer["parts"]] == ["hm", "3", "Three."]
+    assert all(model.requests[prompt][0].body[each] for each in (field, "tools"))
+
+
+@each_api
 def test_stop_closes_the_socket(alice, model, name, api):
     chunks = [b"%x\r\n%s\r\n" % (len(data), data) for data in api.text("Half")[:-2]]
     headers = {"Transfer-Encoding": "chunked", "Content-Type": "text/event-stream"}  # boto3 streams no other
@@ -111,6 +129,9 @@ def test_endings_and_awkward_text(ask):
     answer, _ = ask([*ANTHROPIC.text("Half")[:-2], *ANTHROPIC.overloaded()], model="anthropic")
     assert (answer["text"], answer["error"]["message"].endswith("Overloaded")) == ("Half", True)
     assert ask(ANTHROPIC.overloaded(), ANTHROPIC.text("Fine."), model="anthropic")[0]["text"] == "Fine."
+    empty_thinking = ANTHROPIC.call()[:2]
+    answer, _ = ask([*empty_thinking, *ANTHROPIC.overloaded()], ANTHROPIC.text("Fine."), model="anthropic")
+    assert answer["text"] == "Fine."
 
 
 def test_a_wrong_address_says_what_to_fix(ask):

@@ -63,6 +63,8 @@ class Asker:
         too_large = error.code == "context_length"
         if request.began:
             self._retries.reset()
+            if error.status:  # the server said what is wrong, so it may need a moment
+                await self._retries.wait_after(error)
             if error.retryable or (too_large and self._fitter.shrink(wanted, fitted, error)):
                 raise Broke(error)
             raise error

@@ -61,7 +61,7 @@ class Earlier(msgspec.Struct):
     turns: list[Past] = []  # oldest first
     unread: int = 0  # the turns before those, which could not have fitted
     cut: Cut = Cut()  # as in the latest request that was accepted
-    after_refusal: bool = False
+    last_error: str = ""  # the code with which the newest turn ended
 
     def with_turns(self, turns: Sequence[Turn]) -> "Earlier":
         told = filter(None, map(as_told, turns))
@@ -87,7 +87,8 @@ def _read(session: Session, room: float) -> Earlier:
     """Stops at the first turn with which the history would exceed `room`."""
     earlier, cut, short_tokens, held_bytes = Earlier(), None, 0, 0
     for number, stored in enumerate(newest_first(session)):
-        earlier.after_refusal |= number == 0 and stored.error_code in REFUSALS
+        if number == 0:
+            earlier.last_error = stored.error_code
         if stored.was_turned_away or not (turn := as_told(stored.turn())):
             continue
         if cut is None and stored.answer.parts:

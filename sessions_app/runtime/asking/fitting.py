@@ -16,7 +16,8 @@ from .trimming import trim
 
 # After each refusal, the share of the refused size that the next request may have.
 SHARES = (0.9, 0.6, 0.4, 0.25, 0.25, 0.25, 0.0)
-LEAST_SUSPECT_TOKENS = 1500
+OBJECTIONS = ("content_filter", "model_forbidden", "model_error")
+LEAST_SUSPECT_TOKENS = 500
 MOST_SUMMARY_TOKENS = 1000
 CONTEXT_UNIT = 512
 
@@ -64,25 +65,34 @@ class Fitter:
 
     def shrink(self, request: ModelRequest, refused: Fitted, error: ProviderError) -> bool:
         """Whether there is a smaller request that is worth asking after this error."""
-        if not self._may_be_cured(refused, error):
+        may_be_size = self._may_be_too_large(refused, error)
+        if not (may_be_size or self._may_be_an_earlier_turn(refused, error)):
             return False
         if error.code == "context_length":
             self._stated, self._certain = stated_limit(error.said) or self._stated, True
         for share in self._shares:
             self._most = refused.tokens * share
             if self.fit(request).tokens < refused.tokens:
-                self._refused = 0 if error.code == "content_filter" else refused.tokens
+                self._refused = refused.tokens if may_be_size else 0
                 return True
         return False
 
-    def _may_be_cured(self, refused: Fitted, error: ProviderError) -> bool:
-        if error.code == "content_filter":
-            # Usually the new prompt is the cause. If an earlier turn is, every later message would fail too.
-            unseen = any(turn.model != self._model.name for turn in refused.request.turns[:-1])
-            return unseen or self.earlier.after_refusal or self.earlier.cut.turns > refused.omitted
-        if error.retryable:  # some servers and gateways give no reason, and fail as in an outage
+    def _may_be_too_large(self, refused: Fitted, error: ProviderError) -> bool:
+        if error.retryable or (error.status and error.code == "model_error"):
+            # Some servers and gateways give no reason, and fail as they would in an outage.
             return refused.tokens > max(self._capacity.largest_accepted, LEAST_SUSPECT_TOKENS)
         return error.code in ("context_length", "model_refused")
+
+    def _may_be_an_earlier_turn(self, refused: Fitted, error: ProviderError) -> bool:
+        """A filter or a firewall usually objects to the new prompt. If not, all later ones would fail too."""
+        if error.code not in OBJECTIONS or not error.status:
+            return False
+        unseen = any(turn.model != self._model.name for turn in refused.request.turns[:-1])
+        return (
+            self.earlier.last_error == error.code
+            or self.earlier.cut.turns > refused.omitted
+            or (unseen and error.code == "content_filter")
+        )
 
     def accepted(self, sent: Fitted, cut: Cut) -> None:
         self.earlier.cut = cut

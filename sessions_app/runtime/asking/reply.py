@@ -96,18 +96,20 @@ class _Task:
         return Fitter(request, earlier, conversation, asking.summarise)
 
     async def _despite_breaks(self, asker: Asker, request: ModelRequest) -> Reply:
-        broke: ProviderError | None = None
+        listener, broke, said = self._listener, None, ""
         for _ in range(MOST_BREAKS):
             try:
                 return await self._go_on(asker, request)
             except Broke as again:
-                broke = again.error
-                logger.info("session=%s %s: going on", self._listener.session_id, broke.code)
+                broke, said = again.error, listener.said
+                logger.info("session=%s %s: going on", listener.session_id, broke.code)
             except Unproven:
                 break
-        if broke:
-            raise broke
-        raise ProviderError(CANNOT_CONTINUE, "cannot_continue")
+            except ProviderError:
+                if not said or listener.said != said:
+                    raise
+                break  # it is the break that the user needs to hear of
+        raise broke or ProviderError(CANNOT_CONTINUE, "cannot_continue")
 
     async def _go_on(self, asker: Asker, request: ModelRequest) -> Reply:
         listener = self._listener
