@@ -12,21 +12,21 @@ from ..models import Token
 from . import sql
 
 
-def _digest(secret: str) -> str:
+def digest(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
 def issue(token: Token) -> str:
     """Save a new token and return its secret, which cannot be read back."""
     secret = f"ub_{secrets.token_urlsafe(32)}"
-    token.digest = _digest(secret)
+    token.digest = digest(secret)
     token.save()
     return secret
 
 
 def user_of(secret: str) -> Any:
     """The active user of a token that is not revoked, or None."""
-    user = next(iter(get_user_model()._default_manager.raw(_user_query(), [_digest(secret)])), None)
+    user = next(iter(get_user_model()._default_manager.raw(_user_query(), [digest(secret)])), None)
     return user if user and user.is_active else None
 
 

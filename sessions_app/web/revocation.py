@@ -2,6 +2,9 @@
 
 Only the project's middleware and hooks know who a caller is. So once a ping, the headers of an open
 response go through them again, in a GET that no view sees. Responses with the same headers share it.
+
+With thousands of clients that would keep a worker busy. So where no hook of the project has a say, those
+clients take turns, and one look at the database each ping finds the ones that must not wait for theirs.
 """
 
 import asyncio
@@ -16,26 +19,29 @@ from django.http.cookie import parse_cookie
 
 from ..conf import config
 from ..errors import Refusal, Unavailable
-from ..runtime.tasks import spawn
-from ..runtime.worker import Worker
-from ..store import outages
+from ..runtime.tasks import forever, spawn
+from ..store import db, outages
+from . import credentials
 from .callers import identify
 from .routes import Scope, prefix_of
 from .visit import KEY, Permit, Visit
 
 logger = logging.getLogger(__name__)
 
+TURNS_A_SECOND = 10
 RETRY_SECONDS = 1
 DOUBT_SECONDS = 60  # for how long a response stays open while nobody can say whether it may
 ABOUT_ONE_REQUEST = (b"content-length", b"content-type", b"idempotency-key", b"last-event-id")
 
 Close = Callable[[], None]
+Respond = Callable[[Scope], Awaitable[HttpResponseBase]]
 
 
 class Rechecks:
-    def __init__(self, respond: Callable[[Scope], Awaitable[HttpResponseBase]]) -> None:
+    def __init__(self, respond: Respond) -> None:
         self._respond = respond
         self._groups: dict[Hashable, _Group] = {}
+        self._looking: asyncio.Task[None] | None = None
 
     @contextlib.contextmanager
     def watching(self, scope: Scope, response: HttpResponseBase, close: Close) -> Iterator[None]:
@@ -45,14 +51,23 @@ class Rechecks:
         key = (caller.owner_id, caller.scope, address, prefix_of(scope), scope["query_string"], *headers)
         if not (group := self._groups.get(key)):
             again = {**scope, "method": "GET", "headers": headers}
-            group = self._groups[key] = _Group(self._respond, again, visit.worker)
+            group = self._groups[key] = _Group(self._respond, again, visit, lambda: len(self._groups))
+        self._looking = self._looking or spawn(forever(self._look), "look for ended credentials")
         group.permits[close] = visit.permit
         try:
             yield
         finally:
             del group.permits[close]
             if not group.permits:
-                self._groups.pop(key).timer.cancel()
+                self._groups.pop(key).stop()
+
+    async def _look(self) -> None:
+        await asyncio.sleep(_period())
+        if groups := [(each, each.credential) for each in self._groups.values() if each.credential]:
+            ended = await db.read_long(credentials.ended, {credential for _, credential in groups})
+            for group, credential in groups:
+                if credential in ended:
+                    group.check_now()
 
 
 def _next_headers(scope: Scope, response: HttpResponseBase) -> list[tuple[bytes, bytes]]:
@@ -70,20 +85,32 @@ def _next_headers(scope: Scope, response: HttpResponseBase) -> list[tuple[bytes,
 class _Group:
     """The open responses of one caller with the same headers."""
 
-    def __init__(
-        self, respond: Callable[[Scope], Awaitable[HttpResponseBase]], scope: Scope, worker: Worker
-    ) -> None:
+    def __init__(self, respond: Respond, scope: Scope, visit: Visit, groups: Callable[[], int]) -> None:
         self.permits: dict[Close, Permit] = {}
+        self.credential = visit.permit.credential if visit.permit else None
         self._respond = respond
         self._scope = scope
-        self._worker = worker
+        self._worker = visit.worker
+        self._groups = groups
         self._doubt_since: float | None = None
-        self._check_in(_period())
+        self._timer: asyncio.TimerHandle | None = None  # None during a check
+        self._check_in(self._pause())
+
+    def check_now(self) -> None:
+        if self._timer:
+            self.stop()
+            spawn(self._check(), "recheck a caller")
+
+    def stop(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+    def _pause(self) -> float:
+        return max(_period(), self._groups() / TURNS_A_SECOND if self.credential else 0)
 
     def _check_in(self, seconds: float) -> None:
-        self.timer: asyncio.TimerHandle = self._worker.loop.call_later(
-            seconds, lambda: spawn(self._check(), "recheck a caller")
-        )
+        self._timer = self._worker.loop.call_later(seconds, self.check_now)
 
     async def _check(self) -> None:
         began, permits = monotonic(), dict(self.permits)
@@ -96,7 +123,7 @@ class _Group:
         for close in self.permits.keys() & revoked:
             close()
         if self.permits:
-            self._check_in(RETRY_SECONDS if self._doubt_since else began + _period() - monotonic())
+            self._check_in(RETRY_SECONDS if self._doubt_since else began + self._pause() - monotonic())
 
     async def _revoked(self, permits: dict[Close, Permit]) -> list[Close] | None:
         """None if nobody can say just now."""
@@ -134,7 +161,7 @@ def _judge(request: HttpRequest, permits: dict[Close, Permit]) -> list[Close] | 
         with _refusal_suppressed():
             caller = identify(request)
         kept = set()
-        for close, (first, check, _) in permits.items():
+        for close, (first, _, check, _) in permits.items():
             if caller and (caller.owner_id, caller.scope) == (first.owner_id, first.scope):
                 with _refusal_suppressed():
                     if check:

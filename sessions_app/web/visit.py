@@ -10,6 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from ..errors import Refusal
 from ..runtime.worker import Worker
 from ..store.access import Caller
+from .credentials import Credential
 
 KEY = "unbroken.visit"  # in the ASGI scope
 NOT_SET_UP = (
@@ -24,6 +25,7 @@ class Permit(NamedTuple):
     """Why a response may go on after its view has returned."""
 
     caller: Caller
+    credential: Credential | None
     check: Check | None
     last_words: Callable[[], bytes]  # what ends the body if the permit is revoked
 

@@ -12,6 +12,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHt
 
 from ..runtime import descriptors, inline
 from ..store.access import Caller
+from .credentials import credential_of
 from .visit import Check, Permit, visit_of
 
 Pieces = AsyncGenerator[bytes]
@@ -41,7 +42,7 @@ def stream_reply(
 ) -> HttpResponseBase:
     """Server-sent events. They end with `last_words` once the caller is revoked, or `check` refuses."""
     if visit := visit_of(request):
-        visit.permit = Permit(caller, check, last_words)
+        visit.permit = Permit(caller, credential_of(request, caller), check, last_words)
         return _Open(frames, "text/event-stream", 200, HEADERS)
     collected = inline.collect(frames)
     body = each(collected) if isinstance(request, ASGIRequest) else collected
@@ -58,7 +59,7 @@ def late_json(
 ) -> HttpResponseBase:
     """The same for any number of `JSON_PING`, which keep a proxy from timing out, and then one document."""
     if visit := visit_of(request):
-        visit.permit = Permit(caller, check, last_words)
+        visit.permit = Permit(caller, credential_of(request, caller), check, last_words)
         return _Open(pieces, "application/json", status, JSON_HEADERS)
     return HttpResponse(b"".join(inline.collect(pieces)), "application/json", status, headers=JSON_HEADERS)
 

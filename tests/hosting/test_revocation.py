@@ -7,8 +7,11 @@ import uuid
 
 import pytest
 
+from tests.resilience.support import connect, raw_request
+from tests.support.callers import new_user
 from tests.support.client import Client
 from tests.support.model_server import DONE, SILENCE, STOP
+from tests.support.site import NO_LIMITS
 
 from .people import join, leave, member
 
@@ -167,3 +170,23 @@ def test_a_clients_streams_share_one_check_which_does_not_prolong_its_sign_in(ho
     assert 2 < requests() - before < len(streams)
     assert expiry() == expired_at
     client.cancel(session)
+
+
+@pytest.mark.slow
+def test_without_hooks_a_crowd_takes_turns_and_an_ended_credential_does_not_wait(make_site, model, opening):
+    server = make_site(**model.settings, **NO_LIMITS, PING_SECONDS=0.1).serve()
+    crowd = server.client()
+    session = crowd.create(model.script(["a", SILENCE]))
+    with contextlib.ExitStack() as stack:
+        for number in range(150):  # a turn now comes round less often than `closes` waits
+            connection = stack.enter_context(connect(server))
+            connection.sendall(raw_request(f"/sessions/{session}/stream", headers=f"X-Tab: {number}\r\n"))
+            assert connection.recv(12) == b"HTTP/1.1 200"
+        for how in ("token revoked", "deactivated", "signed out", "password changed"):
+            (credential, revoke), name = REVOCATIONS[how], new_user(server.site)
+            client = client_with(server, name, credential)
+            stream = opening(client, "GET", f"/sessions/{client.create(model.script(['a', SILENCE]))}/stream")
+            stays_open(stream)
+            revoke(server, name, client)
+            closes(stream)
+    assert "Traceback" not in server.output
