@@ -1,4 +1,5 @@
 import django.db.models.deletion
+import django.utils.timezone
 from django.conf import settings
 from django.db import migrations, models
 
@@ -124,11 +125,6 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="session",
-            name="request",
-            field=models.TextField(blank=True),
-        ),
-        migrations.AddField(
-            model_name="session",
             name="stopped_by",
             field=models.CharField(blank=True, max_length=255),
         ),
@@ -247,5 +243,111 @@ class Migration(migrations.Migration):
                 fields=("conversation",),
                 name="unbroken_one_running_session",
             ),
+        ),
+        migrations.CreateModel(
+            name="DeletedUser",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("at", models.DateTimeField(default=django.utils.timezone.now)),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="GuestSession",
+            fields=[
+                ("session_id", models.UUIDField(primary_key=True, serialize=False)),
+                ("browser", models.CharField(db_index=True, max_length=32)),
+                ("network", models.CharField(db_index=True, max_length=32)),
+                ("started_at", models.DateTimeField(db_index=True)),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.AddField(
+            model_name="openstream",
+            name="browser",
+            field=models.CharField(blank=True, max_length=32),
+        ),
+        migrations.AddField(
+            model_name="openstream",
+            name="guest_feed",
+            field=models.BooleanField(default=False),
+        ),
+        migrations.AddField(
+            model_name="openstream",
+            name="network",
+            field=models.CharField(blank=True, max_length=32),
+        ),
+        migrations.AddField(
+            model_name="session",
+            name="pruning",
+            field=models.BooleanField(default=False),
+        ),
+        migrations.AlterField(
+            model_name="session",
+            name="owner",
+            field=models.ForeignKey(
+                db_constraint=False,
+                db_index=False,
+                null=True,
+                on_delete=django.db.models.deletion.DO_NOTHING,
+                related_name="+",
+                to=settings.AUTH_USER_MODEL,
+            ),
+        ),
+        migrations.AlterField(
+            model_name="usagerecord",
+            name="owner",
+            field=models.ForeignKey(
+                db_constraint=False,
+                db_index=False,
+                null=True,
+                on_delete=django.db.models.deletion.DO_NOTHING,
+                related_name="+",
+                to=settings.AUTH_USER_MODEL,
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="session",
+            index=models.Index(
+                condition=models.Q(("pruning", True)), fields=["id"], name="unbroken_session_pruning"
+            ),
+        ),
+        migrations.AddField(
+            model_name="deleteduser",
+            name="owner",
+            field=models.ForeignKey(
+                db_constraint=False,
+                db_index=False,
+                null=True,
+                on_delete=django.db.models.deletion.DO_NOTHING,
+                related_name="+",
+                to=settings.AUTH_USER_MODEL,
+            ),
+        ),
+        # SQLite reads through a row from its start, so the wide columns must stay last. This moves them in
+        # Django's picture of the table, from which the next operation builds SQLite's anew.
+        migrations.SeparateDatabaseAndState(
+            state_operations=[
+                operation
+                for name in ("prompt", "text", "answer", "notes")
+                for operation in (
+                    migrations.RemoveField("session", name),
+                    migrations.AddField("session", name, models.TextField(blank=name != "prompt")),
+                )
+            ]
+        ),
+        migrations.AddField(
+            model_name="session",
+            name="request",
+            field=models.TextField(blank=True),
         ),
     ]

@@ -18,7 +18,7 @@ from .progress import Progress
 if TYPE_CHECKING:
     from .writer import Writer
 
-BUFFER_BYTES = 2**18  # a run with more uncommitted text than this waits
+BUFFER_BYTES = 2**18  # a run with more uncommitted bytes than this waits
 DELTA_LENGTH = 4096  # bounds a page of events, and so what a stalled reader holds
 
 Shape = TypeVar("Shape", bound=msgspec.Struct)
@@ -74,11 +74,13 @@ class OpenLog:
     def append(self, event: Event, note: Note | None = None) -> None:
         self._merge_run()
         self._number(_cleaned(event), note and _cleaned(note))
+        self._buffered += len(self._entries[-1].record.data)
         self.enlist()
 
     def remember(self, entry: JournalEntry) -> int:
         """Append to the journal, and return the record's number. Its text must be clean."""
         self._journal.append(self.progress.journal.add(entry))
+        self._buffered += len(self._journal[-1][1])
         self.enlist()
         return self._journal[-1][0]
 

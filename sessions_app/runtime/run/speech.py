@@ -1,5 +1,7 @@
 """`run.say` and `run.emit`, and which text in the log belongs to which operation."""
 
+import asyncio
+
 import msgspec
 
 from ...protocol.events import Data, Delta, Output, ReasoningDelta, Recovered, Settled, TextDelta
@@ -41,8 +43,8 @@ async def _emit_within(operations: Operations, outer: Operation, event: Emitted)
         log.remember(Spoke(outer.number, log.progress.fold.last_id))
     operations.leave_if_stopping()
     _append(operations, event)
-    if log.full:
-        await log.committed()
+    # A step may say things in a loop that awaits nothing else, and other answers must get their turn.
+    await (log.committed() if log.full else asyncio.sleep(0))
 
 
 def _append(operations: Operations, event: Emitted) -> None:

@@ -85,6 +85,6 @@ class _Journal:
 
 
 class Migration(migrations.Migration):
-    dependencies = [("sessions_app", "0004_shares_and_purges")]
+    dependencies = [("sessions_app", "0003_hand_over")]
 
     operations = [migrations.RunPython(write_journals)]
