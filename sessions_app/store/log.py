@@ -35,7 +35,8 @@ _PAGES_BY_WINDOW = f"""
             ORDER BY number LIMIT {{events}} - cursor %% {{events}}
         ) later
     ) page WHERE before < {{size}} ORDER BY number"""
-# SQLite reads a value to measure it, so it must walk from event to event, and stop in time.
+# SQLite reads a value to measure it, so it must walk from event to event, and stop in time. It gives
+# one row, because each row that is fetched makes the thread queue for the interpreter again.
 _PAGES_BY_WALK = f"""
     WITH RECURSIVE page (session_id, cursor, number, type, data, at, note, size) AS (
         SELECT id, cursor, cursor, '', '', 0, '', 0 FROM ({_WANTED})
@@ -47,7 +48,7 @@ _PAGES_BY_WALK = f"""
         AND e.session_id = page.session_id AND e.number = (
             SELECT min(number) FROM {_EVENTS} WHERE session_id = page.session_id AND number > page.number
         )
-    ) SELECT {{columns}} FROM page WHERE number > cursor"""
+    ) SELECT json_group_array(json_array({{columns}})) FROM page WHERE number > cursor"""
 _PAGES = _PAGES_BY_WALK if db.SQLITE else _PAGES_BY_WINDOW
 _LAST = (
     f"SELECT number, type FROM {_EVENTS} WHERE session_id = %s AND NOT"
@@ -72,9 +73,10 @@ class Extent(NamedTuple):
     ended: bool
 
 
-def _pages(cursors: Mapping[UUID, int], columns: str) -> list[tuple[Any, ...]]:
+def _pages(cursors: Mapping[UUID, int], columns: str) -> Sequence[Sequence[Any]]:
     wanted = msgspec.json.encode([(session_id.hex, cursor) for session_id, cursor in cursors.items()])
-    return sql.rows(_PAGES.format(columns=columns, events=PAGE_EVENTS, size=PAGE_BYTES), wanted.decode())
+    rows = sql.rows(_PAGES.format(columns=columns, events=PAGE_EVENTS, size=PAGE_BYTES), wanted.decode())
+    return msgspec.json.decode(rows[0][0], type=list[list[Any]]) if db.SQLITE else rows
 
 
 def newer(cursors: Mapping[UUID, int]) -> dict[UUID, list[Record]]:

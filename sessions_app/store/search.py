@@ -5,6 +5,7 @@ only ASCII. So SQLite calls back into Python, and PostgreSQL gets a regular expr
 """
 
 import re
+import time
 import unicodedata
 from collections import defaultdict
 from functools import cache
@@ -58,8 +59,12 @@ def _teach_sqlite(connection: Any, **_: object) -> None:
 
 def _holds(text: str | None, wanted: str) -> bool:
     text = text or ""
-    starts = range(0, len(text) or 1, CHUNK_LENGTH)
-    return any(wanted in plain(text[start : start + CHUNK_LENGTH + OVERLAP]) for start in starts)
+    for start in range(0, len(text) or 1, CHUNK_LENGTH):
+        if start:
+            time.sleep(0)  # or each other thread would wait out this one's time slice, at every query
+        if wanted in plain(text[start : start + CHUNK_LENGTH + OVERLAP]):
+            return True
+    return False
 
 
 def _pattern(wanted: str) -> str:

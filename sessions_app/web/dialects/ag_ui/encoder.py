@@ -60,7 +60,13 @@ class RunEncoder(Encoder):
     def whole_messages(self) -> list[Json]:
         """The answer so far, in place of its frames."""
         self._messages, self._shown, self._stale_reasoning, self._muted = [], set(), False, True
-        self._retell(self._fold.answer.parts)
+        parts = self._fold.answer.parts
+        for part in parts[:-1]:  # none of these is open, and there may be very many
+            if isinstance(part, Prose):
+                self._add_message(part, part.text)
+            else:
+                self._on_call(Call.of(part))
+        self._retell(parts[-1:])
         self._muted = False
         return self._messages
 
@@ -104,13 +110,15 @@ class RunEncoder(Encoder):
         snapshot = frame("MESSAGES_SNAPSHOT", messages=messages)
         self._frames.append(snapshot.replace(b"[", b"[" + HISTORY, 1) if self._after_history else snapshot)
 
-    def _on_open(self, part: Prose) -> None:
+    def _add_message(self, part: Prose, content: str) -> None:
         role = "assistant" if isinstance(part, TextPart) else "reasoning"
-        self._messages.append({"id": self._prefix + part.first_event_id, "role": role, "content": ""})
-        if role == "reasoning":
-            self._client_has_reasoning = True
-            if self._stale_reasoning:
-                self._send_snapshot()
+        self._messages.append({"id": self._prefix + part.first_event_id, "role": role, "content": content})
+        self._client_has_reasoning |= role == "reasoning"
+
+    def _on_open(self, part: Prose) -> None:
+        self._add_message(part, "")
+        if self._stale_reasoning and not isinstance(part, TextPart):
+            self._send_snapshot()
         self._send_opening(part)
 
     def _send_opening(self, part: Prose) -> None:

@@ -53,7 +53,7 @@ class ResponseEncoder(Encoder):
         twin = copy(self)
         twin.session, twin._queued = session, session.phase == Phase.QUEUED
         twin._fold, twin._frames = self._fold.copy(), []
-        twin._items = [copy(item) if item.status == "in_progress" else item for item in self._items]
+        twin._items = [item if item.finished else copy(item) for item in self._items]
         twin._calls = {item.part.id: item for item in twin._items if isinstance(item.part, Call)}
         if self._prose:
             twin._prose = twin._items[-1].part = cast(Prose, twin._fold.answer.parts[-1])
@@ -83,7 +83,7 @@ class ResponseEncoder(Encoder):
             "model": answer.answered_by or self.session.model,
             "background": True,
             "previous_response_id": self.previous_id if self.previous_id.startswith("resp_") else None,
-            "output": [item.to_json() for item in self._items],
+            "output": [item.finished or item.to_json() for item in self._items],
             "parallel_tool_calls": True,
             "tool_choice": "auto",
             "tools": [],
@@ -131,7 +131,8 @@ class ResponseEncoder(Encoder):
         return item
 
     def _finish(self, item: Item) -> None:
-        self._send("output_item.done", output_index=item.index, item=item.to_json())
+        item.finished = item.to_json()
+        self._send("output_item.done", output_index=item.index, item=item.finished)
 
     def _on_open(self, part: Prose) -> None:
         prefix = "msg" if isinstance(part, TextPart) else "rs"

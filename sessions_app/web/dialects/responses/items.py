@@ -15,6 +15,7 @@ class Item:
     index: int  # in the stream, which cannot take an item back
     part: Prose | Call
     status: str = "in_progress"
+    finished: Json | None = None  # its last form, made once for all who retrieve the response
 
     def to_json(self, empty: bool = False) -> Json:
         part = self.part
