@@ -1,7 +1,9 @@
 """Reading logs, and the snapshots folded from them."""
 
 import time
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -35,20 +37,26 @@ _PAGES_BY_WINDOW = f"""
             ORDER BY number LIMIT {{events}} - cursor %% {{events}}
         ) later
     ) page WHERE before < {{size}} ORDER BY number"""
-# SQLite reads a value to measure it, so it must walk from event to event, and stop in time. It gives
-# one row, because each row that is fetched makes the thread queue for the interpreter again.
+# SQLite reads a value to measure it, so it must walk along the log and stop in time: in strides while
+# the events are small, and otherwise one by one. It gives one row, because each row that is fetched
+# makes the thread queue for the interpreter again.
+_STEP = "min(last, reached + CASE WHEN size < 1024 * (reached - cursor) THEN 16 ELSE 1 END)"
 _PAGES_BY_WALK = f"""
-    WITH RECURSIVE page (session_id, cursor, number, type, data, at, note, size) AS (
-        SELECT id, cursor, cursor, '', '', 0, '', 0 FROM ({_WANTED})
-        UNION ALL
-        SELECT e.session_id, cursor, e.number, e.type, e.data, e.at, e.note,
-            size + {sizes.of("e.data", "e.note")}
-        FROM page CROSS JOIN {_EVENTS} e
-        WHERE (page.number = cursor OR page.number %% {{events}} > 0) AND size < {{size}}
-        AND e.session_id = page.session_id AND e.number = (
-            SELECT min(number) FROM {_EVENTS} WHERE session_id = page.session_id AND number > page.number
+    WITH RECURSIVE walk (id, cursor, last, reached, size) AS (
+        SELECT id, before, before - before %% {{events}} + {{events}}, before, 0 FROM (
+            SELECT id, (
+                SELECT min(number) - 1 FROM {_EVENTS} WHERE session_id = id AND number > cursor
+            ) AS before FROM ({_WANTED})
         )
-    ) SELECT json_group_array(json_array({{columns}})) FROM page WHERE number > cursor"""
+        UNION ALL
+        SELECT id, cursor, last, {_STEP}, size + (
+            SELECT sum({sizes.of("data", "note")}) FROM {_EVENTS}
+            WHERE session_id = id AND number > reached AND number <= {_STEP}
+        ) FROM walk WHERE reached < last AND size < {{size}}
+    )
+    SELECT json_group_array(json_array({{columns}}))
+    FROM (SELECT id, cursor, max(reached) AS reached FROM walk GROUP BY id) CROSS JOIN {_EVENTS}
+    WHERE session_id = id AND number > cursor AND number <= reached"""
 _PAGES = _PAGES_BY_WALK if db.SQLITE else _PAGES_BY_WINDOW
 _LAST = (
     f"SELECT number, type FROM {_EVENTS} WHERE session_id = %s AND NOT"
@@ -85,7 +93,13 @@ def newer(cursors: Mapping[UUID, int]) -> dict[UUID, list[Record]]:
     found: dict[UUID | str, list[Record]] = {}
     for session_id, number, event_type, data in rows:
         found.setdefault(session_id, []).append(Record(number, event_type, data))
-    return {db.as_uuid(session_id): records for session_id, records in found.items()}
+    return {db.as_uuid(session_id): _trimmed(records) for session_id, records in found.items()}
+
+
+def _trimmed(records: list[Record]) -> list[Record]:
+    """A stride may have ended among large events."""
+    totals = list(accumulate([len(record.data) for record in records]))
+    return records[: bisect_left(totals, PAGE_BYTES) + 1]
 
 
 def extent(session_id: UUID) -> Extent | None:

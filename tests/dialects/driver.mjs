@@ -38,7 +38,7 @@ const replying = (streams) => async () =>
   new Response(streams.shift(), { headers: { "Content-Type": "text/event-stream" } });
 
 const scope = {
-  Chat, DefaultChatTransport, HttpAgent, UnbrokenAgent, mount, replying, until, validateUIMessages,
+  Chat, DefaultChatTransport, HttpAgent, UnbrokenAgent, mount, openChat, replying, until, validateUIMessages,
   kept: {},
 };
 const AsyncFunction = (async () => {}).constructor;

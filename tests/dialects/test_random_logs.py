@@ -105,6 +105,32 @@ def test_use_chat_shows_the_fold(node, session):
                 message = whole  # a reload
 
 
+def test_the_manuals_module_replays_a_message_with_text_that_it_cannot_take_back(node, session):
+    def frames(log, answer):
+        log.waits = []
+        return stream(MessageEncoder(session, answer), log, len(log.records))
+
+    logs = (log for log in map(RandomLog, range(1000)) if log.records[-1].type == "done")
+    log = next(log for log in logs if '"stale"' in frames(log, None))
+    answer = log.answer_at(len(log.records))
+    message, address = node.run(
+        """const real = fetch, reply = replying(["[]", ...streams]);
+        let address;
+        globalThis.fetch = (url) => ((address = url), reply());
+        try {
+            const { chat } = await openChat({ api: "", id: "chat" });
+            await chat.sendMessage({ text: "hi" });
+            await until(() => !chat.lastMessage.metadata.stale && chat.status === "ready");
+            return [chat.lastMessage, address];
+        } finally {
+            globalThis.fetch = real;
+        }""",
+        streams=[frames(log, None), frames(log, answer)],
+    )
+    assert address == "/chat/stream?unfinished=true"
+    assert said_in(message) == said_in(whole_message(session, answer))
+
+
 def test_the_ag_ui_client_shows_the_fold(node, session):
     for seed in SEEDS:
         log = RandomLog(seed)
