@@ -2,6 +2,8 @@ import pytest
 
 from tests.support.client import Client
 
+from .staff import signed_in
+
 
 @pytest.fixture
 def staff_of():
@@ -15,3 +17,8 @@ def staff_of():
     yield sign_in
     for client in clients:
         client.close()
+
+
+@pytest.fixture
+def root():
+    return signed_in("root", is_superuser=True)

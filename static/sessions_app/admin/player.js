@@ -56,7 +56,7 @@ export class Player {
   #stateAt(position) {
     const checkpoint = Math.min(Math.floor(position / CHECKPOINT_EVENTS), this.#checkpoints.length - 1);
     let state = this.#checkpoints[checkpoint];
-    for (let applied = checkpoint * CHECKPOINT_EVENTS; applied < position; ) {
+    for (let applied = checkpoint * CHECKPOINT_EVENTS; applied < position;) {
       state = after(state, this.#events[applied++]);
       if (applied % CHECKPOINT_EVENTS === 0) this.#checkpoints[applied / CHECKPOINT_EVENTS] = state;
     }
@@ -66,7 +66,8 @@ export class Player {
   #seek(position) {
     const seconds = (this.#events[position - 1].at - this.#events[0].at) / 1000;
     this.#slider.value = position;
-    this.#caption.value = this.#slider.ariaValueText = `event ${position} of ${this.#count}, at ${seconds.toFixed(1)} s`;
+    this.#caption.value =
+      this.#slider.ariaValueText = `event ${position} of ${this.#count}, at ${seconds.toFixed(1)} s`;
     this.#show(() => this.#stateAt(position));
   }
 
@@ -74,12 +75,15 @@ export class Player {
     if (this.#position >= this.#count) this.#seek(1);
     this.#button.textContent = "Pause";
     let reached = performance.now(); // when the event at the slider was due
-    const gapAfter = (position) => Math.min(LONGEST_PAUSE_MS, this.#events[position].at - this.#events[position - 1].at);
+    const gapAfter = (position) =>
+      Math.min(LONGEST_PAUSE_MS, this.#events[position].at - this.#events[position - 1].at);
     const advance = () => {
       let position = this.#position;
-      while (position < this.#count && reached + gapAfter(position) <= performance.now()) reached += gapAfter(position++);
+      while (position < this.#count && reached + gapAfter(position) <= performance.now())
+        reached += gapAfter(position++);
       this.#seek(position);
-      if (position < this.#count) this.#timer = setTimeout(advance, reached + gapAfter(position) - performance.now());
+      if (position < this.#count)
+        this.#timer = setTimeout(advance, reached + gapAfter(position) - performance.now());
       else this.#pause();
     };
     advance();

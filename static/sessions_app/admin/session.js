@@ -14,7 +14,8 @@ const page = document.querySelector("[data-session-page]");
 const answer = page.querySelector("unbroken-answer");
 const away = page.querySelector(".ua-away");
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-const stateIn = (root) => initialState(parseExactly(root.querySelector("unbroken-answer > script").textContent));
+const stateIn = (root) =>
+  initialState(parseExactly(root.querySelector("unbroken-answer > script").textContent));
 
 /** The reply's text, once the server gives one. If the session or the sign-in is gone, a reload says so. */
 async function read(address) {

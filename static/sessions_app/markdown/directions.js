@@ -3,13 +3,15 @@
 
 const WORD = /\p{L}[\p{L}\p{M}]*/gu;
 const RIGHT_TO_LEFT = /^[\p{scx=Arab}\p{scx=Hebr}\p{scx=Syrc}\p{scx=Thaa}\p{scx=Nkoo}\p{scx=Adlm}]/u;
-const LAID_OUT = /^(paragraph|heading|blockquote|bullet_list|ordered_list|list_item|table|th|td|footnote_reference)_open$/;
+const LAID_OUT =
+  /^(paragraph|heading|blockquote|bullet_list|ordered_list|list_item|table|th|td|footnote_reference)_open$/;
 
 /** For each token that opens a block with words: "rtl" if its first word or half of its words are. */
 function directionsOf(tokens) {
   const [found, open] = [new Map(), []];
   const add = (block, { words, rtl, first }) => {
-    if (block && words) Object.assign(block, { words: block.words + words, rtl: block.rtl + rtl, first: block.first ?? first });
+    if (block && words)
+      Object.assign(block, { words: block.words + words, rtl: block.rtl + rtl, first: block.first ?? first });
   };
   for (const token of tokens) {
     if (token.nesting > 0) open.push({ token, words: 0, rtl: 0 });
@@ -18,7 +20,9 @@ function directionsOf(tokens) {
       if (block.words) found.set(block.token, block.first || 2 * block.rtl >= block.words ? "rtl" : "ltr");
       add(open.at(-1), block);
     } else if (token.children) {
-      const prose = token.children.flatMap((child) => (child.type === "text" && child.content.match(WORD)) || []);
+      const prose = token.children.flatMap(
+        (child) => (child.type === "text" && child.content.match(WORD)) || [],
+      );
       const rtl = prose.map((word) => RIGHT_TO_LEFT.test(word));
       add(open.at(-1), { words: rtl.length, rtl: rtl.filter(Boolean).length, first: rtl[0] });
     }

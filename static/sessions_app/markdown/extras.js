@@ -48,7 +48,10 @@ function typeset(element, missing) {
   try {
     // To TeX, a bare % starts a comment, which would hide the rest of "50% of x".
     const literal = tex.replace(/\\[^]|%/g, (found) => (found === "%" ? "\\%" : found));
-    typesetter.loaded.render(literal, element, { ...TEX_OPTIONS, displayMode: element.matches(".ub-display") });
+    typesetter.loaded.render(literal, element, {
+      ...TEX_OPTIONS,
+      displayMode: element.matches(".ub-display"),
+    });
     for (const labelled of element.querySelectorAll("[id]")) labelled.removeAttribute("id");
   } catch {
     element.textContent = tex;

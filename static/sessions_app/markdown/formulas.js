@@ -6,7 +6,8 @@ const DOUBLE_DOLLAR = /(?<!\$)\$\$((?:[^$\\]|\\[^]){1,4000})\$\$/y;
 const DOLLAR = /\$((?:[^$\\`\n]|\\.){1,1000})\$/y;
 const PARENTHESES = /\\\(((?:[^\\`]|\\[^()]){1,1000})\\\)/y;
 const BRACKETS = /\\\[((?:[^\\`]|\\[^[\]]){1,4000})\\\]/y;
-const NAMES = "(?:equation|align|alignat|gather|multline|split|array|[dr]?cases|(?:small|[pbBvV])?matrix|CD)(?:ed)?\\*?";
+const NAMES =
+  "(?:equation|align|alignat|gather|multline|split|array|[dr]?cases|(?:small|[pbBvV])?matrix|CD)(?:ed)?\\*?";
 export const BEGIN = new RegExp(`\\\\begin\\{(${NAMES})\\}`, "y");
 const ENVIRONMENT = new RegExp(`(\\\\begin\\{(${NAMES})\\}[^\`]{0,4000}?\\\\end\\{\\2\\})`, "y");
 

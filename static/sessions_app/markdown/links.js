@@ -5,14 +5,17 @@ const ALLOWED = /^(https?:\/\/|mailto:|\/(?![/\\]))/i;
 /** Hide the definitions, such as `[1]: https://…`, that a link uses. Others are a list of sources, so show them. */
 function showUnusedDefinitions(state) {
   if (!state.env.references) return;
-  const hidden = new Set(state.tokens.flatMap((token) => token.children ?? []).map((child) => child.meta?.label));
+  const hidden = new Set(
+    state.tokens.flatMap((token) => token.children ?? []).map((child) => child.meta?.label),
+  );
   const lines = state.src.split("\n");
   state.tokens = state.tokens.flatMap((token) => {
     if (token.type !== "reference_definition") return token;
     if (hidden.delete(token.meta.label)) return []; // of two with one label, links use the first
     const source = lines.slice(...token.map).join("\n");
     const { map, level } = token;
-    const made = (type, nesting) => Object.assign(new state.Token(type, "p", nesting), { map, level, block: true });
+    const made = (type, nesting) =>
+      Object.assign(new state.Token(type, "p", nesting), { map, level, block: true });
     const text = Object.assign(made("inline", 0), { level: level + 1, children: [] });
     text.content = source.slice(source.indexOf("["));
     state.md.inline.parse(text.content, state.md, {}, text.children);

@@ -19,7 +19,12 @@ export function lists(markdown) {
   markdown.core.ruler.after("block", "list_numbers", keepNumbers);
   // Without the plugin's ids, which would repeat on a page of many answers.
   markdown.renderer.rules.checkbox_input = (tokens, index) => {
-    const name = markdown.utils.escapeHtml(tokens.map((token) => token.content).join("").trim());
+    const name = markdown.utils.escapeHtml(
+      tokens
+        .map((token) => token.content)
+        .join("")
+        .trim(),
+    );
     return `<input type="checkbox" disabled${tokens[index].attrGet("checked") ? " checked" : ""} aria-label="${name}">`;
   };
 }

@@ -15,7 +15,8 @@ function inline(state, silent) {
 
 /** A formula on lines of its own, which may be blank or look like a list's. */
 function block(state, start, end, silent) {
-  const textOf = (line) => state.src.slice(state.bMarks[line] + state.tShift[line], state.eMarks[line]).trimEnd();
+  const textOf = (line) =>
+    state.src.slice(state.bMarks[line] + state.tShift[line], state.eMarks[line]).trimEnd();
   const opening = (BEGIN.lastIndex = state.bMarks[start] + state.tShift[start]);
   const [, environment] = BEGIN.exec(state.src) ?? [];
   const closer = environment ? `\\end{${environment}}` : CLOSERS[state.src.slice(opening, opening + 2)];
@@ -30,7 +31,11 @@ function block(state, start, end, silent) {
     if (!content.trim() || (closer === "\\]" && isCitation(content))) return false;
     if (!silent) {
       state.line = line + 1;
-      Object.assign(state.push("math", "", 0), { content, map: [start, state.line], meta: { display: true } });
+      Object.assign(state.push("math", "", 0), {
+        content,
+        map: [start, state.line],
+        meta: { display: true },
+      });
     }
     return true;
   }

@@ -22,14 +22,21 @@ function cellsOf(row, columns) {
   const end = bars.at(-1)?.at === row.length - 1 ? bars.pop().at : row.length;
   const cuts = bars.length < columns ? bars : bars.filter((bar) => !bar.inSpan);
   const edges = [start, ...cuts.slice(0, columns - 1).map((bar) => bar.at), end];
-  return edges.slice(1).map((edge, index) => row.slice(edges[index] + 1, edge).trim().replaceAll("\\|", "|"));
+  return edges.slice(1).map((edge, index) =>
+    row
+      .slice(edges[index] + 1, edge)
+      .trim()
+      .replaceAll("\\|", "|"),
+  );
 }
 
 /** Each column's alignment, if this is the line under a header. */
 function sidesOf(line) {
   if (!/^[-:|][-:|\s]+$/.test(line) || /^-\s/.test(line)) return null;
   const cells = cellsOf(line, Infinity).map((cell) => RULER_CELL.exec(cell));
-  return cells.every(Boolean) ? cells.map(([, left, right]) => (right ? (left ? "center" : "right") : "")) : null;
+  return cells.every(Boolean)
+    ? cells.map(([, left, right]) => (right ? (left ? "center" : "right") : ""))
+    : null;
 }
 
 function pushRow(state, line, tag, cells, sides) {
@@ -48,8 +55,10 @@ function pushRow(state, line, tag, cells, sides) {
 }
 
 function table(state, start, end, silent) {
-  const textOf = (line) => state.src.slice(state.bMarks[line] + state.tShift[line], state.eMarks[line]).trim();
-  const inside = (line) => line < end && state.sCount[line] >= state.blkIndent && state.sCount[line] < state.blkIndent + 4;
+  const textOf = (line) =>
+    state.src.slice(state.bMarks[line] + state.tShift[line], state.eMarks[line]).trim();
+  const inside = (line) =>
+    line < end && state.sCount[line] >= state.blkIndent && state.sCount[line] < state.blkIndent + 4;
   const sides = inside(start + 1) && state.sCount[start] < state.blkIndent + 4 && sidesOf(textOf(start + 1));
   const head = sides && textOf(start).includes("|") && cellsOf(textOf(start), sides.length);
   if (!head || head.length < sides.length) return false;
@@ -57,7 +66,8 @@ function table(state, start, end, silent) {
 
   const { parentType } = state;
   state.parentType = "table";
-  const beginsBlock = (line) => state.md.block.ruler.getRules("blockquote").some((rule) => rule(state, line, end, true));
+  const beginsBlock = (line) =>
+    state.md.block.ruler.getRules("blockquote").some((rule) => rule(state, line, end, true));
   const opening = state.push("table_open", "table", 1);
   state.push("thead_open", "thead", 1);
   pushRow(state, start, "th", head, sides);
