@@ -74,6 +74,8 @@ class Handler(ASGIHandler):
             else:
                 await super().__call__(scope, receive, send)
         except Refusal as refusal:
+            if visit.answering:  # a body raised it, and the status has been sent
+                raise
             origin = dict(scope["headers"]).get(b"origin", b"")
             await super().send_response(body_limit.early_reply(refusal, origin), send)
         except exceptions.RequestAborted:
@@ -124,6 +126,7 @@ class Handler(ASGIHandler):
 
     async def send_response(self, response: Any, send: Send) -> None:
         scope = _scope.get()
+        scope[KEY].answering = True
         if not (response.streaming and (permit := scope[KEY].permit)):
             await super().send_response(response, send)
             return

@@ -23,7 +23,7 @@ from ..runtime.tasks import forever, spawn
 from ..store import db, outages
 from . import credentials
 from .callers import identify
-from .routes import Scope, prefix_of
+from .routes import Scope, cookie_header, prefix_of
 from .visit import KEY, Permit, Visit
 
 logger = logging.getLogger(__name__)
@@ -74,7 +74,7 @@ def _next_headers(scope: Scope, response: HttpResponseBase) -> list[tuple[bytes,
     """The headers that the same client would send next."""
     headers = [(name, value) for name, value in scope["headers"] if name not in ABOUT_ONE_REQUEST]
     if response.cookies:
-        sent = b"; ".join(value for name, value in headers if name == b"cookie").decode("latin-1")
+        sent = cookie_header(scope)
         fresh = [f"{name}={morsel.coded_value}" for name, morsel in response.cookies.items()]
         kept = [each for each in sent.split(";") if not parse_cookie(each).keys() & response.cookies.keys()]
         headers = [(name, value) for name, value in headers if name != b"cookie"]

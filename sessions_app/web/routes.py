@@ -86,13 +86,17 @@ def _first_segments() -> set[str]:
     return {str(each.pattern).partition("/")[0] for each in get_resolver(OUR_URLS).url_patterns} - {""}
 
 
+def cookie_header(scope: Scope) -> str:
+    return b"; ".join(value for name, value in scope["headers"] if name == b"cookie").decode("latin-1")
+
+
 def shares_of(scope: Scope, lane: Lane) -> Shares:
     """A third of the lane for each credential, and two thirds for an address, which many may share.
 
     No credential is checked yet. Someone who invents them is held by the share of their address.
     """
     headers, address = dict(scope["headers"]), (scope.get("client") or [""])[0]
-    cookies = parse_cookie(headers.get(b"cookie", b"").decode("latin-1"))
+    cookies = parse_cookie(cookie_header(scope))
     credentials = [
         *headers.get(b"authorization", b"").split()[-1:],
         cookies.get(settings.SESSION_COOKIE_NAME),

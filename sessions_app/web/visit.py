@@ -33,6 +33,7 @@ class Permit(NamedTuple):
 @dataclass
 class Visit:
     worker: Worker
+    answering: bool = False
     permit: Permit | None = None
     # Set on a request that only repeats another's credentials. It answers in place of the view.
     recheck: Callable[[HttpRequest], HttpResponse] | None = None
