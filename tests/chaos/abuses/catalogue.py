@@ -17,6 +17,7 @@ from tests.support.model_server import CALLS, SILENCE, STOP, call
 from tests.support.waiting import wait_for
 
 PROMPT_BYTES = 4_000_000
+WORDY = {"ASSISTANTS": {"wordy": "tests.chaos.abuses.host.Wordy"}}
 HOLD_SECONDS = 4  # how long a standstill is watched
 
 
@@ -66,8 +67,8 @@ class Arena:
         return conversation
 
     def live_answer_of(self, events):
-        session = self.alice.create(str(events), model="many_events")
-        next((event for event in self.alice.events(session, 0) if int(event["id"]) >= events), None)
+        session = self.alice.create(str(events))
+        assert any(int(event["id"]) >= events for event in self.alice.events(session)), "it ended early"
         return session
 
     def stall(self, request):
@@ -174,7 +175,7 @@ def stalled_readers_of_tool_outputs(arena):
     return ended
 
 
-@abuse(settings={"MAX_STREAMS_PER_USER": 1000})
+@abuse(settings=WORDY | {"MAX_STREAMS_PER_USER": 1000})
 def crowd_joins_a_long_answer(arena):
     session = arena.live_answer_of(60_000)
     conversation = arena.alice.get("/conversations").json()["conversations"][0]["id"]
@@ -210,7 +211,7 @@ def deleting_a_huge_conversation(arena):
     return "purged"
 
 
-@abuse()
+@abuse(settings=WORDY)
 def deleting_a_busy_user(arena):
     for _ in range(arena.scale):
         arena.alice.cancel(session := arena.live_answer_of(71_000))
@@ -223,9 +224,9 @@ def deleting_a_busy_user(arena):
 @abuse(among_guests=True)
 def guest_spends_the_budget(arena):
     outcomes = []
-    for _ in range(2 * arena.scale):
+    for size in [3_000_000, *[280_000] * 5] * arena.scale:
         guest = arena.guest()  # each without the cookies of the one before
-        reply = guest.post("/sessions", json={"prompt": "a" * 3_000_000 + arena.model.script(["a", SILENCE])})
+        reply = guest.post("/sessions", json={"prompt": "a" * size + arena.model.script(["a", SILENCE])})
         outcomes.append(reply.status_code)
         if reply.is_success:
             time.sleep(0.5)

@@ -37,8 +37,19 @@ async def blocking(context):
     yield api.TextDelta("Done.")
 
 
-async def many_events(context):
-    """As many as the prompt says, of two kinds in turn so that none are merged. Then it stays live."""
-    for number in range(int(context.prompt)):
-        yield (api.ReasoningDelta if number % 2 else api.TextDelta)("word ")
-    await asyncio.Event().wait()
+class Wordy(api.Assistant):
+    """Answers a number with that many events and stays live, and all else as usual."""
+
+    models = ["wild", "steady"]
+    tools = [query]
+
+    async def answer(self, run):
+        if not run.prompt.isdigit():
+            return await run.generate()
+        return await run.step("talk", self._talk, run)
+
+    async def _talk(self, run):
+        for number in range(int(run.prompt) // 2):
+            await run.say("word ")
+            await run.emit(api.Data("progress", "only", number))  # so that no two words are merged
+        await asyncio.Event().wait()

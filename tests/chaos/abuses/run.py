@@ -23,7 +23,8 @@ HOST = "tests.chaos.abuses.host"
 COLUMNS = ("stop", "pause", "create", "first text", "list", "health")
 HEADING = (
     "The bystander's times in ms: the longest pause, and p99 of the rest. Memory is the worker's peak.\n"
-    f"{'':44}{'stops':>6}{''.join(f'{name:>{len(name) + 2}}' for name in COLUMNS)}{'MiB':>6}  the abuser got"
+    f"{'':44}{'stops':>6}{''.join(f'{name:>{len(name) + 2}}' for name in COLUMNS)}"
+    "   MiB   s  the abuser got"
 )
 
 
@@ -32,6 +33,7 @@ class Outcome(NamedTuple):
     database: str
     seconds: dict
     peak_mib: int
+    lasted: float
     abuser_got: object
     troubles: list
 
@@ -49,8 +51,8 @@ class Outcome(NamedTuple):
     def __str__(self):
         figures = "".join(f"{1000 * self.figure(name):{len(name) + 2}.0f}" for name in COLUMNS)
         stops = len(self.seconds.get("stop", []))
-        row = f"{self.name:35}{self.database:9}{stops:6}{figures}{self.peak_mib:6}  {self.abuser_got}"
-        return "\n    FAILED: ".join([row, *self.failures])
+        row = f"{self.name:35}{self.database:9}{stops:6}{figures}{self.peak_mib:6}{self.lasted:4.0f}"
+        return "\n    FAILED: ".join([f"{row}  {self.abuser_got}", *self.failures])
 
 
 def run(folder, databases, names=(), scale=1):
@@ -98,7 +100,7 @@ def _endure(abuse, site, bystander, model, scale):
     models = {
         "wild": {"BASE_URL": model.url},
         "steady": {"BASE_URL": bystander.model_url},
-        **{name: {"PRODUCER": f"{HOST}.{name}"} for name in ("brief", "blocking", "many_events")},
+        **{name: {"PRODUCER": f"{HOST}.{name}"} for name in ("brief", "blocking")},
     }
     # The bystander asks far more often than a person would. All other limits are the defaults.
     settings = {"MODELS": models, "TOOLS": [HOST], "GUESTS": abuse.among_guests, "MAX_STARTS_PER_MINUTE": 0}
@@ -120,4 +122,4 @@ def _endure(abuse, site, bystander, model, scale):
         f"the worker logged '{words}'" for words in ("Traceback", "lost its lease") if words in server.output
     ]
     peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())
-    return seconds, int(peak[1]) // 1024 if peak else 0, got, faults
+    return seconds, int(peak[1]) // 1024 if peak else 0, time.monotonic() - began, got, faults
