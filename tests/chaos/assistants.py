@@ -3,6 +3,7 @@
 import contextlib
 import secrets
 
+import pydantic_ai
 from django.contrib.auth.models import Group
 
 from sessions_app import api
@@ -32,3 +33,14 @@ class Script(Loop):
 
     def finished(self, run, snapshot):
         Group.objects.create(name=f"{run.session_id} {secrets.token_hex(4)}")  # any table would do
+
+
+class Agent(api.Assistant):
+    models = MODELS
+    agent = pydantic_ai.Agent(
+        tools=[
+            pay,
+            pydantic_ai.Tool(look_up, metadata={"idempotent": True}),
+            pydantic_ai.Tool(refund, requires_approval=True),
+        ]
+    )

@@ -27,7 +27,7 @@ LOOK_BACK_SECONDS = 15
 SETTINGS = {
     **NO_LIMITS,
     "MAX_STREAMS_PER_USER": 10_000,  # counted, but never reached
-    "ASSISTANTS": {name: f"tests.chaos.assistants.{name.title()}" for name in ASSISTANTS[:2]},
+    "ASSISTANTS": {name: f"tests.chaos.assistants.{name.title()}" for name in ASSISTANTS},
     "LEASE_SECONDS": LEASE_SECONDS,
     "DRAIN_SECONDS": 0.5,
     "PING_SECONDS": 0.5,

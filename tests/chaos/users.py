@@ -13,7 +13,7 @@ from .plan import ASSISTANTS, MODELS, Plan
 
 ENDINGS = ("done", "cancelled", "error")
 ROUNDS = [[], [], [["pay"]], [["look_up", "pay"]], [["refund"]], [["pay", "refund"]], [["pay"], ["look_up"]]]
-SHARES = [60, 25, 0]  # of ASSISTANTS
+SHARES = [60, 25, 15]  # of ASSISTANTS
 BROKEN = (aiohttp.ClientError, TimeoutError)
 IMPATIENT, PATIENT = 1.5, 30  # seconds of silence after which a client tries another worker
 
