@@ -29,6 +29,7 @@ class Quirks(msgspec.Struct, frozen=True):
     wants_reasoning: bool = False
     wants_signatures: bool = False
     short_ids: bool = False
+    single_calls: bool = False
     no_empty_text: bool = False
     no_system_role: bool = False
     no_output_schema: bool = False

@@ -30,7 +30,8 @@ def portable(request: ModelRequest, quirks: Quirks) -> tuple[ModelRequest, dict[
         for step in turn.steps:
             # Reasoning and signatures mean something only to the model that made them.
             own = wanted and (step.fallback or turn.model) == request.model.name
-            steps.append(_step(step, own, names, call_ids, quirks))
+            step = _step(step, own, names, call_ids, quirks)
+            steps += _one_call_each(step) if quirks.single_calls else [step]
         turns.append(replace(turn, steps=steps))
     if quirks.most_tools == 0:
         turns = [_told_in_words(turn) for turn in turns]
@@ -104,6 +105,10 @@ def _step(step: Step, own: bool, names: dict[str, str], call_ids: set[str], quir
 
     calls = list(map(call, step.calls))
     return replace(step, calls=calls) if own else Step(text=step.text, calls=calls)
+
+
+def _one_call_each(step: Step) -> list[Step]:
+    return [replace(step, calls=step.calls[:1]), *(Step(calls=[call]) for call in step.calls[1:])]
 
 
 def _told_in_words(turn: Turn) -> Turn:

@@ -37,6 +37,8 @@ _NO_SYSTEM_ROLE = any_of(
     r"(does not|doesn't) support .?system",
     r"roles must alternate",
 )
+_SINGLE_CALLS = any_of(r"(single|one) tool.calls?( at (once|a time))?", r"parallel tool.calls? (is|are) not")
+_CALLS_WITHOUT_TOOLS = any_of(r"toolConfig.{0,20}must be defined", r"without .?tools")
 _NO_TOOLS = any_of(
     r"(does not|doesn't|that) support (tool|function)(s\b|[ _]use\b(?! in)|[ _]call)",
     r"(tools|tool (use|calling)|function call(ing)?)\W+(is |are )?not (supported|enabled)",
@@ -148,6 +150,10 @@ def _for_messages(said: str) -> Iterator[Remedy]:
 def _for_tools(said: str, request: ModelRequest) -> Iterator[Remedy]:
     if request.output_schema and _OUTPUT_SCHEMA.search(said):
         yield Remedy({"no_output_schema": True})
+    if _SINGLE_CALLS.search(said):
+        yield Remedy({"single_calls": True})
+    if _CALLS_WITHOUT_TOOLS.search(said) and not request.tools:
+        yield Remedy({"most_tools": 0}, lasting=False)
     if _NO_TOOLS.search(said) and not request.prefix:
         yield Remedy({"most_tools": 0})
     if _TOO_MANY_TOOLS.search(said) and not re.search(r"tools\W+\d+\W+\w", said):

@@ -25,6 +25,7 @@ def server(build_site, model):
         },
         "small": {**here, "CONTEXT_TOKENS": 1000, "TOOLS": []},
         "picky": here,
+        "snug": {**here, "TOOLS": []},
         "absent": {"BASE_URL": f"http://127.0.0.1:{free_port()}/v1", "API_KEY": KEY},
         "demo": {},
     }

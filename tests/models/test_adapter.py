@@ -99,6 +99,16 @@ async def test_gemini_gets_a_placeholder_for_the_signature_of_anothers_call(send
     assert "skip_thought_signature_validator" in str(second)
 
 
+async def test_calls_are_told_one_at_a_time_or_in_words_if_the_server_wants_that(send):
+    both = Step(calls=[Call(name, "add", {}, "ok", "2") for name in "ab"])
+    _, (_, body) = await send(
+        refused("This model only supports single tool-calls at once!"), FINE, steps=[both]
+    )
+    assert [each["role"] for each in body["messages"]] == ["user", *["assistant", "tool"] * 2]
+    _, (_, body) = await send(refused("The toolConfig field must be defined"), FINE, steps=[both])
+    assert [each["role"] for each in body["messages"]] == ["user"]
+
+
 async def test_a_name_that_starts_with_a_digit_is_changed_on_the_wire_alone(send):
     outputs, (body,) = await send(calling(("t_3d", {})), tools=[tool("3d")])
     assert (body["tools"][0]["function"]["name"], outputs[-2].name) == ("t_3d", "3d")

@@ -44,6 +44,13 @@ def test_reasoning_that_broke_off_gives_way_to_a_new_reply(ask):
     assert ([part["text"] for part in answer["parts"]], answer["recoveries"]) == (["Fine."], 1)
 
 
+def test_a_reply_that_runs_into_the_contexts_end_goes_on_with_less_history(ask, alice, model):
+    first, _ = ask(["x" * 3000, STOP, DONE], model="snug")
+    cut = ["It is", chunk(finish="length"), usage(1530, 6), DONE]
+    answer = alice.answer(alice.follow_up(first["id"], model.script(cut, ["It is whole.", STOP, DONE])))
+    assert (answer["text"], answer["finishReason"], answer["omittedTurns"]) == ("It is whole.", "stop", 1)
+
+
 def test_retries_end(ask):
     answer, requests = ask(error(429, "slow down", AT_ONCE))
     assert (answer["error"]["code"], len(requests), answer["usage"]) == ("rate_limited", 4, None)

@@ -14,6 +14,7 @@ from sessions_app.store.history import history
 from sessions_app.testing import run_sessions
 from tests.runs.conftest import install, user  # noqa: F401
 from tests.runs.support import ask, types
+from tests.support.model_server import Status
 
 from .strict import FORBIDDEN, PROVIDERS, Rules, StrictServer, no
 
@@ -177,6 +178,12 @@ def test_a_turn_that_a_firewall_blocks_does_not_block_later_ones(chat, status):
         "Fine.",
         "Fine.",
     ]
+
+
+def test_a_paste_that_is_met_with_a_wait_of_a_day_does_not_block_later_messages(chat):
+    say = chat(m=Rules(too_large=Status(429, "Slow down.", {"Retry-After": "86400"})))
+    assert say("word " * 30_000)["error"]["message"].endswith("Try again in 86,400 s.")
+    assert say("hi")["text"] == "Fine."
 
 
 def test_dropped_turns_are_summarised_once_and_the_summary_is_stored(chat, strict):

@@ -1,8 +1,6 @@
 """Against a real llama.cpp server. Collected only if LLAMA_CPP_URL gives its address, with /v1."""
 
 import os
-from functools import cache
-from itertools import takewhile
 
 import pytest
 
@@ -13,7 +11,7 @@ from tests.support.site import NO_LIMITS
 from .support import calling, results
 
 each_api = pytest.mark.parametrize("name", ["chat", "anthropic"])
-QUESTION = "Why is the sky blue?"
+QUESTION = "Why is the sky blue? Answer in three sentences."
 
 
 @pytest.fixture(scope="module")
@@ -21,9 +19,6 @@ def server(build_site, model):
     chat = {"BASE_URL": os.environ["LLAMA_CPP_URL"], "PARAMS": {"temperature": 0, "max_tokens": 60}}
     anthropic = chat | {"PROVIDER": "pydantic-ai", "MODEL": "anthropic:local"}
     models = {"scripted": {"BASE_URL": model.url}, "chat": chat, "anthropic": anthropic}
-    models["bare"] = {"BASE_URL": chat["BASE_URL"], "TOOLS": []}
-    for name in ("chat", "anthropic"):
-        models[f"long {name}"] = models[name] | {"PARAMS": {"temperature": 0}, "TOOLS": []}
     for name in ("chat", "anthropic"):
         models[f"brief {name}"] = models[name] | {"PARAMS": {"max_tokens": 3}, "TOOLS": []}
     site = build_site(MODELS=models, TOOLS=["tests.models.live_tools"], **NO_LIMITS)
@@ -80,13 +75,30 @@ def test_a_prompt_beyond_the_context_is_named_and_the_conversation_goes_on(alice
     assert alice.answer(alice.follow_up(refused["id"], "Hello!", model=f"brief {name}"))["text"]
 
 
+@pytest.fixture(scope="module")
+def bare(build_site, model):
+    """With no setting but the address. The model's own server has temperature 0."""
+    models = {"real": {"BASE_URL": os.environ["LLAMA_CPP_URL"]}, "scripted": {"BASE_URL": model.url}}
+    site = build_site(MODELS=models, **NO_LIMITS)
+    yield site.serve()
+    site.close()
+
+
+def test_a_history_beyond_the_context_is_trimmed(bare):
+    alice = bare.client()
+    answer = alice.answer(alice.create("word " * 6000, model="scripted"))
+    answer = alice.answer(alice.follow_up(answer["id"], "Say hello.", model="real"))
+    assert (answer["error"], answer["omittedTurns"], bool(answer["text"])) == (None, 1, True)
+
+
 @pytest.mark.timeout(2400)
-def test_a_chat_of_100_turns_keeps_answering_with_no_setting(alice):
+def test_a_chat_of_100_turns_keeps_answering_with_no_setting(bare):
+    alice = bare.client()
     answer = None
     for number in range(100):
         notes = " ".join(f"Box {number}{shelf} holds {shelf + 2} apples." for shelf in range(4))
         prompt = f"{notes}\nReply in one short sentence: what is in the boxes?"
-        session = alice.follow_up(answer["id"], prompt) if answer else alice.create(prompt, model="bare")
+        session = alice.follow_up(answer["id"], prompt) if answer else alice.create(prompt)
         answer = alice.answer(session)
         assert (number, answer["error"], answer["finishReason"]) == (number, None, "stop")
         print(number, answer["omittedTurns"], answer["usage"])
@@ -97,22 +109,18 @@ def text_in(events):
     return "".join(event["delta"] for event in events if event["type"] == "text_delta")
 
 
-@pytest.fixture(scope="module")
-def unbroken(server):
-    client = server.client()
-    return cache(lambda name: text_in(client.finish(client.create(QUESTION, model=f"long {name}"))))
-
-
-@pytest.mark.parametrize(("name", "share"), [*(("chat", n / 12) for n in range(10)), ("anthropic", 0.4)])
-def test_a_killed_answer_has_the_unbroken_text_for_a_client_that_joins_deltas(server, unbroken, name, share):
-    whole, seen = unbroken(name), []
-    session = server.client().create(QUESTION, model=f"long {name}")
-    for event in server.client().events(session):
-        seen.append(event)
-        if len(text_in(seen)) > len(whole) * share:
-            break
-    server.restart()
-    seen += server.client().events(session, len(seen))
-    before = takewhile(lambda event: event["type"] not in ("resumed", "recovered"), seen)
-    print(f"killed after {len(text_in(before))} of {len(whole)} characters")
-    assert (text_in(seen), "resumed" in types(seen), seen[-1]["finishReason"]) == (whole, True, "stop")
+@pytest.mark.timeout(1200)
+def test_an_answer_killed_at_ten_points_is_unbroken_for_a_client_that_joins_deltas(bare):
+    whole, seen = text_in(bare.client().finish(bare.client().create(QUESTION))), []
+    session = bare.client().create(QUESTION)
+    for point in range(10):
+        for event in bare.client().events(session, len(seen)):
+            seen.append(event)
+            if types(seen).count("resumed") == point and len(text_in(seen)) > len(whole) * point / 12:
+                break
+        bare.restart()
+        print(
+            f"killed after {len(text_in(seen))} of {len(whole)} characters:", whole.startswith(text_in(seen))
+        )
+    seen += bare.client().events(session, len(seen))
+    assert (text_in(seen), types(seen).count("resumed"), seen[-1]["finishReason"]) == (whole, 10, "stop")

@@ -38,7 +38,7 @@ def test_a_reply_from_the_last_words_on_gives_the_unbroken_text(said, rest, data
 @given(TEXTS, TEXTS, st.booleans(), st.data())
 def test_a_server_that_is_known_to_go_on_gives_the_unbroken_text(said, rest, echoes, data):
     said = "Well" + said
-    whole = said + rest
+    whole = said + rest + "!"
     reply = whole if echoes else whole[len(said.rstrip()) :]
     assert joined(said, Proof.NONE, data.draw(pieces_of(reply))) == whole
 
@@ -77,6 +77,12 @@ def test_another_answer_or_a_mere_repeat_writes_nothing(reply):
         written.extend(map(seam.feed, reply))
         seam.end(with_calls=False)
     assert not any(written)
+
+
+def test_a_known_server_may_add_nothing_only_where_an_answer_can_end():
+    assert joined("That is all.", Proof.NONE, []) == "That is all."
+    with pytest.raises(Unproven):
+        joined(SAID, Proof.NONE, [])
 
 
 def test_a_tool_call_is_going_on():

@@ -37,6 +37,7 @@ class Capacity:
 
     def __init__(self) -> None:
         self.largest_accepted = 0  # estimated
+        self._largest_counted = 0
         self._context = _Lesson()  # as the server stated it: for the request and its reply
         self._ceiling = _Lesson()  # for the request, where the server stated nothing
         self._densities: dict[UUID, float] = {}
@@ -48,12 +49,14 @@ class Capacity:
         return tokens / self._densities.get(conversation, 1)
 
     def measured(self, conversation: UUID, estimated: int, counted: int) -> None:
+        self._largest_counted = max(self._largest_counted, counted)
         # A count far below the estimate is of a prompt that the server has silently cut.
         if estimated >= LEAST_MEASURED and counted / estimated >= DENSITIES[0]:
             self._set_density(conversation, counted / estimated)
 
-    def learn_context(self, tokens: int) -> None:
-        self._context = _Lesson(tokens, monotonic() + KNOWN_SECONDS)
+    def guess_context(self, tokens: int) -> None:
+        if self._largest_counted <= tokens < self._context.value:
+            self._context = _Lesson(tokens, monotonic() + GUESSED_SECONDS)
 
     def learn_refusal(
         self, model: Model, conversation: UUID, refused: int, stated: int, certain: bool
@@ -61,7 +64,7 @@ class Capacity:
         """A request of the estimated size `refused` was refused, and then a smaller one was accepted."""
         density = self._densities.get(conversation, 1)
         if plausible(stated):
-            self.learn_context(stated)
+            self._context = _Lesson(stated, monotonic() + KNOWN_SECONDS)
             if (room := self.room(model, conversation)) > refused * MARGIN:
                 self._set_density(conversation, density * room / (refused * MARGIN))
         elif refused >= SMALLEST_CONTEXT and (certain or refused > self.largest_accepted):

@@ -39,6 +39,9 @@ class Fitter:
         self._capacity = capacity_of(request.model)
         offered = [(tool.name, tool.description, tool.parameters) for tool in request.tools]
         self._fixed = tokens_in((request.instructions, offered))
+        self._start_again()
+
+    def _start_again(self) -> None:
         self._shares = iter(SHARES)
         self._most = math.inf
         self._refused = 0  # the size of the last request that was
@@ -75,6 +78,7 @@ class Fitter:
             if self.fit(request).tokens < refused.tokens:
                 self._refused = refused.tokens if may_be_size else 0
                 return True
+        self._start_again()  # the size was not the cause, or cannot be helped
         return False
 
     def _may_be_too_large(self, refused: Fitted, error: ProviderError) -> bool:
@@ -107,7 +111,7 @@ class Fitter:
                 self._model, self._conversation, self._refused, self._stated, self._certain
             )
         if counted and cut_off and (context := self._filled_context(counted)):
-            self._capacity.learn_context(context)
+            self._capacity.guess_context(context)
             return self.fit(request).tokens < sent.tokens
         return False
 

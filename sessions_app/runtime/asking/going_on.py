@@ -77,6 +77,13 @@ class Joint:
     async def end(self, reply: Reply) -> None:
         try:
             if self._seam:
+                # vLLM's reasoning parser can take all that follows a prefix for reasoning.
+                if (
+                    self._held
+                    and not reply.calls
+                    and all(type(each) is not self._kind for each in self._held)
+                ):
+                    raise Unproven
                 await self._write(self._seam, self._seam.end(with_calls=bool(reply.calls)))
         except Unproven:
             await self._start_again()

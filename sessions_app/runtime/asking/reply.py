@@ -39,23 +39,19 @@ class _Task:
     async def run(self) -> Reply:
         asking, listener = self._asking, self._listener
         model, asked = asking.model, {asking.model.name}
-        if listener.answered_by in config().offered_models:
+        others = {} if asking.provider else config().offered_models
+        if listener.answered_by in others:
             model = await self._entry(listener.answered_by)
         while True:
             asked.add(model.name)
             try:
                 reply = await self._from(model)
             except ProviderError as error:
-                if (
-                    asking.provider
-                    or model.fallback in asked
-                    or model.fallback not in config().offered_models
-                ):
+                if model.fallback in asked or model.fallback not in others:
                     raise
-                logger.warning(
-                    "session=%s %s: falling back to %s", listener.session_id, error.code, model.fallback
-                )
-                listener.fall_back(model := await self._entry(model.fallback))
+                logger.warning("session=%s %s: falling back", listener.session_id, error.code)
+                model = await self._entry(model.fallback)
+                listener.fall_back(model)
             else:
                 reply.fallback = "" if model is asking.model else model.name
                 return reply

@@ -32,10 +32,12 @@ class Retries:
             seconds = max(error.retry_after or usual, RETRY_SECONDS[0]) * random.uniform(1, 1.25)
         elif error.retryable and self._failures < len(RETRY_SECONDS):
             usual = RETRY_SECONDS[self._failures] * random.uniform(0.75, 1.25)
-            self._failures += 1
             seconds = usual if error.retry_after is None else error.retry_after
             if seconds > LONGEST_WAIT_SECONDS:
-                raise ProviderError(f"{error.message} Try again in {seconds:,.0f} s.", error.code) from None
+                error.message += f" Try again in {seconds:,.0f} s."
+                error.args = (error.message,)
+                return False
+            self._failures += 1
         else:
             return False
         logger.info("session=%s %s: retrying in %.1f s", self._listener.session_id, error.code, seconds)

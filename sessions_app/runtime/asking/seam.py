@@ -15,6 +15,7 @@ from ...protocol.text import byte_length
 LEAST_OVERLAP_BYTES = 12  # fewer could agree by chance
 LAST_WORDS_BYTES = 32  # what a model is asked to repeat
 LONGEST_WORD = 20
+UNFINISHED = re.compile(r"[\w,:;，、：；]")
 
 
 class Proof(Enum):
@@ -81,6 +82,13 @@ class Seam:
             return ""
         if self._proof is Proof.NONE and self._after is None and self._at < LEAST_OVERLAP_BYTES:
             self._after = "".join(self._held)
+        # To add nothing is right only where an answer can end.
+        if (
+            self._proof is Proof.NONE
+            and not (self._after or with_calls)
+            and UNFINISHED.match(self._text[-1:])
+        ):
+            raise Unproven
         if self._after is None or not (with_calls or self._proof in (Proof.NONE, Proof.RETELLING)):
             raise Unproven
         return self._prove()
