@@ -251,6 +251,49 @@ def test_it_runs_between_other_operations_with_our_tools_and_a_fake_model(use, u
     assert (model.instructions, model.tools) == (["Sell tea."] * 2, [["stock"]] * 2)
 
 
+def test_a_tool_of_ours_that_has_gone_does_not_end_the_replay(use, user, refund):
+    offered = [api.tool(name="stock")(lambda: "3")]
+    model = Scripted([("stock", {})], [("refund", {"amount": 1})], "Done.")
+    use(ai.Agent(model, tools=[ai.Tool(refund, requires_approval=True)]), tools=offered)
+    session = ask(user)
+    offered.clear()
+    decide(session)
+    assert (session.snapshot()["text"], cards(session)) == ("Done.", [("ok", "3"), ("ok", "refunded")])
+
+
+def test_it_is_told_of_the_calls_that_answer_made_before_it(use, user):
+    async def answer(self, run):
+        await run.call(api.tool(name="stock")(lambda: "3"))
+        await run.generate()
+
+    use(ai.Agent(model := Scripted("Three.")), answer=answer)
+    assert ask(user).snapshot()["text"] == "Three."
+    sent = [part for message in model.asked[0][0] for part in message.parts]
+    assert [part.content for part in sent if isinstance(part, ai.ToolReturnPart)] == ["3"]
+
+
+def test_a_chat_that_outgrows_the_agents_model_goes_on(use, user):
+    async def play(messages, info):
+        if len(messages) > 5:
+            raise ai.ModelHTTPError(400, "small", {"error": {"code": "context_length_exceeded"}})
+        yield messages[0].parts[0].content
+
+    use(ai.Agent(FunctionModel(stream_function=play), system_prompt="Sell tea."))
+    session = ask(user, "word " * 400)
+    for number in range(5):
+        session = ask(user, f"{number} " * 1000, conversation_id=session.conversation_id)
+        assert session.snapshot()["text"] == "Sell tea."
+    assert session.snapshot()["omittedTurns"]
+
+
+def test_a_guest_gets_only_the_tools_that_are_for_guests(install, client, db, refund):
+    model, stock = Scripted("Hello."), ai.Tool(lambda: 3, name="stock", metadata={"guests": True})
+    install(type("Shop", (api.Assistant,), {"agent": ai.Agent(model, tools=[refund, stock])}), GUESTS=True)
+    assert client.post("/sessions", {"prompt": "hi"}, "application/json").status_code == 201
+    run_sessions()
+    assert [tool.name for tool in model.asked[0][1].function_tools] == ["stock"]
+
+
 def test_its_own_listeners_still_hear_the_reply(use, user):
     heard, agent = [], ai.Agent(Scripted("Hello."))
 

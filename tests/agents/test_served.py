@@ -96,6 +96,19 @@ def test_a_stream_that_merely_ends_is_not_called_complete(alice, model):
     assert (answer["phase"], answer["text"]) == ("failed", "Half of")
 
 
+def test_a_broken_stream_goes_on_and_the_agent_gets_the_whole_text(alice, model, server):
+    opening = "Let me look that up for you in our shop's "
+    asking = calling(("mark", {"mark": Mark(server).name}))
+    prompt = model.script([opening], [opening, "lists. ", *asking], FINE)
+    answer = alice.answer(alice.create(prompt, assistant="own"))
+    assert (answer["text"], answer["resumptions"]) == (f"{opening}lists. Fine.", 1)
+    assert [each["content"] for each in model.requests[prompt][-1].body["messages"]] == [
+        prompt,
+        f"{opening}lists. ",
+        "refunded",
+    ]
+
+
 def kill(server):
     server.restart()
 
@@ -143,6 +156,7 @@ def test_nothing_that_finished_is_repeated(server, alice, model, lose_worker):
         assert sorted(status for status, _ in results(answer)) == ["interrupted", "ok", "ok"]
         assert results(alice.answer(in_wait)) == [("ok", "refunded")]
         assert alice.answer(in_text)["text"] == f"{opening}follows."
+        assert types(alice.finish(in_text)) == ["start", "text_delta", "resumed", "text_delta", "done"]
         assert [mark.runs() for mark in marks] == [1, 1, 2, 1]
         assert [len(model.requests[prompt]) for prompt in prompts[:2]] == [3, 2]
 

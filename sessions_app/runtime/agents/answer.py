@@ -1,10 +1,11 @@
 """Running an assistant's agent. Each worker runs it from its start, and the journal gives back its past."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import pydantic_ai
+from msgspec.structs import replace
 from pydantic_ai import Agent, UsageLimits, exceptions
 from pydantic_ai.capabilities import ReinjectSystemPrompt
 from pydantic_ai.durable_exec import replay_scope
@@ -16,7 +17,8 @@ from ...protocol.events import Output
 from ...protocol.transcript import Turn
 from ...providers.base import ProviderError
 from ...providers.pydantic_ai.messages import messages_of
-from ..asking.earlier import as_told
+from ...tools import Tool
+from ..asking.earlier import as_told, sendable
 from .checks import faults_of
 from .engine import Durability
 from .replies import EntryModel, Replies
@@ -30,7 +32,7 @@ if TYPE_CHECKING:
 pydantic_ai.BANNER_ENABLED = False
 
 
-async def answer(run: "Run", instructions: str, tools: Any, output: Any, opening: str) -> Any:
+async def answer(run: "Run", instructions: str, tools: Mapping[str, Tool], output: Any, opening: str) -> Any:
     """Returns the agent's output. `tools` are ours, which it gets beside its own."""
     agent, deps = run.assistant.agent, await run.host.hook("get_deps")
     if fault := next(faults_of(agent), None):
@@ -39,7 +41,10 @@ async def answer(run: "Run", instructions: str, tools: Any, output: Any, opening
         agent = copy.copy(agent)  # the original is shared by all runs
         agent.model = EntryModel(run.model)
     earlier = list(filter(None, map(as_told, run.history)))
-    prompt, history = await _conversation(run, earlier)
+    after, first_names = await _begin(run, tools)
+    prompt, history = _conversation(run, earlier, after)
+    # A tool whose server has gone since is still named, or the agent would not replay its stored calls.
+    ours = dict.fromkeys(first_names) | dict(tools)
     replies = Replies(run, earlier, opening)
     try:
         with replay_scope(), Agent.using_thread_executor(HostExecutor()):
@@ -49,7 +54,7 @@ async def answer(run: "Run", instructions: str, tools: Any, output: Any, opening
                 instructions=instructions or None,
                 deps=deps,
                 output_type=output,
-                toolsets=[OurTools(run, replies, tools)] if tools else None,
+                toolsets=[OurTools(run, replies, ours)] if ours else None,
                 # Given a history, an agent would take its `system_prompt` to be in there already.
                 capabilities=[ReinjectSystemPrompt(), Durability(run, replies)],
                 usage_limits=UsageLimits(request_limit=config().max_tool_rounds + 1),
@@ -68,17 +73,22 @@ async def answer(run: "Run", instructions: str, tools: Any, output: Any, opening
     return result.output
 
 
-async def _conversation(run: "Run", earlier: list[Turn]) -> tuple[str | None, list[ModelMessage]]:
-    """The prompt and what came before it. After the Continue button, both are history."""
+async def _begin(run: "Run", tools: Mapping[str, Tool]) -> tuple[int, list[str]]:
+    """The log's last event and the names of our tools, as they were when the agent first started."""
 
-    async def begin() -> None:
-        pass
+    async def names() -> list[str]:
+        return list(tools)
 
-    if run.operations.log.session.asked.continues:
-        operation = run.operations.operation("agent")
-        await operation.perform(begin)
-        if (retold := run.turn_until(operation.began.after)).used_tools:
-            return None, list(messages_of("", [*earlier, retold]))
+    operation = run.operations.operation("agent")
+    first_names = await operation.perform(names)
+    return operation.began.after, first_names
+
+
+def _conversation(run: "Run", earlier: list[Turn], after: int) -> tuple[str | None, list[ModelMessage]]:
+    """The prompt and what came before it. Calls that Continue retold, or that `answer` made, follow it."""
+    if (so_far := sendable(run.turn_until(after))).used_tools:
+        with_calls = replace(so_far, steps=[step for step in so_far.steps if step.calls])
+        return None, list(messages_of("", [*earlier, with_calls]))
     return run.prompt, list(messages_of("", earlier))
 
 

@@ -18,7 +18,7 @@ ANY_OBJECT = SchemaValidator(core_schema.dict_schema())  # a call checks its own
 
 
 class OurTools(AbstractToolset[Any]):
-    def __init__(self, run: "Run", replies: Replies, tools: Mapping[str, Tool]) -> None:
+    def __init__(self, run: "Run", replies: Replies, tools: Mapping[str, Tool | None]) -> None:
         self._run = run
         self._replies = replies
         self._tools = tools
@@ -28,14 +28,14 @@ class OurTools(AbstractToolset[Any]):
         return "unbroken"
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
-        return {name: self._offered(tool, ctx.max_retries) for name, tool in self._tools.items()}
+        return {name: self._offered(name, tool, ctx.max_retries) for name, tool in self._tools.items()}
 
-    def _offered(self, tool: Tool, retries: int) -> ToolsetTool[Any]:
+    def _offered(self, name: str, tool: Tool | None, retries: int) -> ToolsetTool[Any]:
         definition = ToolDefinition(
-            name=tool.name,
-            description=tool.description,
-            parameters_json_schema=tool.parameters,
-            metadata={"guests": tool.guests},
+            name=name,
+            description=tool.description if tool else "No longer offered.",
+            parameters_json_schema=tool.parameters if tool else {"type": "object", "properties": {}},
+            metadata={"guests": True},  # a guest's toolbox has no others
         )
         return ToolsetTool(toolset=self, tool_def=definition, max_retries=retries, args_validator=ANY_OBJECT)
 
