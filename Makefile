@@ -3,11 +3,16 @@ UV := $(or $(shell command -v uv),.tools/bin/uv)
 NEEDS_UV := $(filter .tools/%,$(UV))
 
 PYTEST := $(UV) run --frozen pytest -n 4 --dist loadfile
+EXAMPLE := $(UV) run --frozen --no-dev --group example docs/example/manage.py
 
-.PHONY: run quick test test-slow test-all lint chaos bench
+.PHONY: run example quick test test-slow test-all lint chaos bench
 
 run: $(NEEDS_UV)
 	$(UV) run --frozen --no-dev manage.py serve $(ARGS)
+
+example: $(NEEDS_UV)
+	$(EXAMPLE) seed
+	$(EXAMPLE) serve $(ARGS)
 
 quick: $(NEEDS_UV)
 	$(PYTEST) -n 2 -m "not slow and not processes" $(ARGS)
