@@ -8,6 +8,9 @@ import platformdirs
 DATA_DIR = Path(os.environ.get("HELPDESK_DATA_DIR") or platformdirs.user_data_dir("unbroken-helpdesk"))
 DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
 
+# Only a checkout needs this: in the wheel, Unbroken's templates and static files are inside its app.
+CHECKOUT = Path(__file__).resolve().parents[3]
+
 UNBROKEN = {
     "ASSISTANTS": {"helpdesk": "desk.assistants.Helpdesk", "triage": "desk.assistants.Triage"},
     "AUTHENTICATE": "desk.auth.user_of",
@@ -49,6 +52,7 @@ MIDDLEWARE = [
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [CHECKOUT / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
             "context_processors": [
@@ -67,6 +71,7 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 ROOT_URLCONF = "desk.urls"
 ASGI_APPLICATION = "desk.asgi.application"
 STATIC_URL = "/static/"
+STATICFILES_DIRS = [CHECKOUT / "static"]
 TIME_ZONE = "UTC"
 LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
 LOGIN_REDIRECT_URL = "tickets"
