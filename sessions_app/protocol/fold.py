@@ -1,5 +1,6 @@
 """From a log to its answer. The page's reducer does the same, against the same test cases."""
 
+from bisect import bisect_left
 from copy import copy
 
 import msgspec
@@ -53,12 +54,14 @@ class Fold:
     def open_questions(self) -> list[InputPart]:
         return list(self._open_questions.values())
 
-    def copy(self) -> "Fold":
-        """One that goes on by itself. It shares the texts, and the parts that can no longer change."""
+    def copy_of_answer(self) -> Answer:
+        """One that may be folded further. It shares the texts, and the parts that can no longer change."""
         answer = self.answer
-        changing = {*map(id, [self._growing, *self.open_calls, *self.open_questions])}
-        parts = [copy(part) if id(part) in changing else part for part in answer.parts]
-        return Fold(msgspec.structs.replace(answer, parts=parts, data=list(map(copy, answer.data))))
+        parts = answer.parts.copy()
+        for part in filter(None, [self._growing, *self.open_calls, *self.open_questions]):
+            at = bisect_left(parts, int(part.first_event_id), key=lambda each: int(each.first_event_id))
+            parts[at] = copy(part)
+        return msgspec.structs.replace(answer, parts=parts, data=list(map(copy, answer.data)))
 
     def apply(self, event_id: int, event: events.Event) -> None:
         """Apply the next event; one that was applied before is skipped."""

@@ -153,7 +153,7 @@ def answer_of(session: Session) -> Answer:
             reading.count(records)
             for record in records:
                 fold.salvage(record)
-        answer = fold.copy().answer
+        answer = fold.copy_of_answer()
     # The log does not tell of these two phases: only the row does.
     if (session.phase == Phase.CANCELLING and answer.phase in LIVE_PHASES) or (
         session.phase == Phase.QUEUED and answer.last_event_id == "1"

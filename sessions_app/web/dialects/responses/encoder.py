@@ -11,6 +11,7 @@ from typing import Any, cast
 from ....models import Session
 from ....protocol import events
 from ....protocol.answer import Answer, Prose, TextPart
+from ....protocol.fold import Fold
 from ....protocol.phases import Phase
 from ..calls import Call
 from ..encoder import Encoder, Json, facts_of, frame
@@ -52,7 +53,7 @@ class ResponseEncoder(Encoder):
         """One that goes on by itself, and knows the session's row as it is now."""
         twin = copy(self)
         twin.session, twin._queued = session, session.phase == Phase.QUEUED
-        twin._fold, twin._frames = self._fold.copy(), []
+        twin._fold, twin._frames = Fold(self._fold.copy_of_answer()), []
         twin._items = [item if item.finished else copy(item) for item in self._items]
         twin._calls = {item.part.id: item for item in twin._items if isinstance(item.part, Call)}
         if self._prose:
