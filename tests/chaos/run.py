@@ -30,7 +30,6 @@ SETTINGS = {
     "ASSISTANTS": {name: f"tests.chaos.assistants.{name.title()}" for name in ASSISTANTS},
     "LEASE_SECONDS": LEASE_SECONDS,
     "DRAIN_SECONDS": 0.5,
-    "PING_SECONDS": 0.5,
 }
 ADD_ACCOUNTS = """
 from hashlib import sha256
