@@ -42,6 +42,7 @@ function noticesOf(state) {
     answer?.resumptions && "resumed",
     answer?.answeredBy && "fallback",
     dataOf(answer, "tools_missing") && "tools_missing",
+    dataOf(answer, "tools_left_out") && "tools_left_out",
   ];
   if (isOver(state)) return [...always, phase, answer.finishReason];
   if (phase === "failed") return [...always, connection.reason];

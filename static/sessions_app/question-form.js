@@ -120,7 +120,7 @@ function field(schema, label, required) {
   return typedField(schema, label, box, (text) => text.trim());
 }
 
-/** Fill the card's form. Submitting it fires `unbroken:input` on the card, with the value. */
+/** Fill the card's form. The card fires `unbroken:form` then, and `unbroken:input` with the value on a submit. */
 export function drawForm(card, { question, schema: root }) {
   const form = card.querySelector("form");
   const schema = resolve(root, root);
@@ -130,6 +130,7 @@ export function drawForm(card, { question, schema: root }) {
     : field(schema, label, !schema.nullable);
   form.prepend(element);
   form.querySelector("button").disabled = false;
+  card.dispatchEvent(new Event("unbroken:form", { bubbles: true }));
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     card.dispatchEvent(

@@ -181,14 +181,13 @@ def test_a_question_gets_a_form_from_its_schema(open_chat, server):
     chat = open_chat(user=new_user(server.site))
     chat.page.get_by_role("combobox", name="Assistant").select_option("returns")
     chat.ask("I want to return this")
-    chat.reaches("waiting")
-    chat.page.reload()
     field = chat.page.get_by_label
     expect(chat.page.locator(".ub-question")).to_have_text("Describe the <i>parcel</i>.")
     for name, text in {"Address": " 東京 ", "Weight": "1.5", "Labels": "[1]"}.items():
         field(name).fill(text)
     for name in ("No", "fast"):
         chat.page.get_by_role("radio", name=name, exact=True).check()
+    chat.page.reload()
     chat.button("Answer").click()
     expect(chat.trouble).to_contain_text("does not fit the question. labels.0")
     field("Labels").fill('["a"]')

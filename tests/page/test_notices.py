@@ -73,6 +73,7 @@ def test_missing_tools_a_summary_and_an_output_are_shown_as_text(page):
     assert "cannot be reached: <b>, wiki" in emit(
         page, "data", name="tools_missing", dataId="t", value={"servers": ["<b>", "wiki"]}
     )
+    assert "all of its tools" in emit(page, "data", name="tools_left_out", dataId="l", value={"count": 2})
     emit(page, "history_trimmed", turns=3, summary="<i>Earlier</i>")
     page.get_by_text("given a summary").click()
     shown = emit(page, "output", value={"urgent": False})

@@ -2,6 +2,7 @@
 
 import { onAction } from "../dom.js";
 import { request, urlOf } from "./server.js";
+import { tabMemory } from "./storage.js";
 import { report } from "./trouble.js";
 
 /** While it is on its way, and once it has arrived, the card takes no other. Returns whether it arrived. */
@@ -24,6 +25,22 @@ async function submit(card, url, body) {
   }
 }
 
+/** What is typed into a question's form outlives a reload. */
+function keepDraft(card, name) {
+  const fields = [...card.querySelectorAll("input, select, textarea")];
+  const stateOf = (field) => (field.type === "radio" ? "checked" : "value");
+  tabMemory.get(name)?.forEach((saved, index) => {
+    fields[index][stateOf(fields[index])] = saved;
+    fields[index].dispatchEvent(new Event("input")); // for a field that checks its text
+  });
+  const save = () =>
+    tabMemory.set(
+      name,
+      fields.map((field) => field[stateOf(field)]),
+    );
+  card.addEventListener("input", save);
+}
+
 /** Make the cards inside `root` work. Each is inside an element with `data-session`. */
 export function handleDecisions(root, onDecided = () => {}) {
   const sessionOf = (card) => card.closest("[data-session]").dataset.session;
@@ -34,7 +51,10 @@ export function handleDecisions(root, onDecided = () => {}) {
     if (await submit(card, url, { approved, reason })) onDecided(card, approved);
   };
   onAction(root, { approve: decide(true), deny: decide(false) });
-  root.addEventListener("unbroken:input", ({ target: card, detail: { value } }) =>
-    submit(card, urlOf("input", sessionOf(card), card.dataset.request), { value }),
-  );
+  const draftOf = (card) => `form:${sessionOf(card)}:${card.dataset.request}`;
+  root.addEventListener("unbroken:form", ({ target: card }) => keepDraft(card, draftOf(card)));
+  root.addEventListener("unbroken:input", async ({ target: card, detail: { value } }) => {
+    const url = urlOf("input", sessionOf(card), card.dataset.request);
+    if (await submit(card, url, { value })) tabMemory.set(draftOf(card), null);
+  });
 }
