@@ -1,5 +1,7 @@
 """Whatever the model, the tools and the user do, the log is valid and the conversation can go on."""
 
+from itertools import takewhile
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -83,13 +85,16 @@ def test_any_turns_leave_a_valid_log_and_history(server, model, turns):
         assert not any(history_fault(request.body["messages"]) for request in requests)
         assert (answer["error"] or {}).get("code") != "internal"
         assert all(mark.runs() <= (mark.name in approved) for mark in marks)
+        played = scripts[: len(requests)]
         if answer["phase"] != "cancelled":
-            played = scripts[: len(requests)]
-            assert answer["text"] == "".join(map(text_of, played))
+            # What follows a break is written only if it joins the text before.
+            unbroken = list(takewhile(lambda script: script[-1] != "cut", played))
+            expected = "".join(map(text_of, played[: len(unbroken) + 1]))
+            assert answer["text"] == expected if unbroken == played else answer["text"].startswith(expected)
             assert {mark.name for mark in marks if mark.runs()} == approved
         if answer["phase"] == "completed":
             assert answer["text"].strip()
-            assert played_to_its_end(scripts[len(requests) - 1])
+            assert played_to_its_end(played[-1])
     goes_on(alice, model, session)
 
 
