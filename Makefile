@@ -2,6 +2,9 @@
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 NEEDS_UV := $(filter .tools/%,$(UV))
 
+# The tests start hundreds of servers. Without cached bytecode, each would compile Django again.
+unexport PYTHONDONTWRITEBYTECODE
+
 PYTEST := $(UV) run --frozen pytest -n 4 --dist loadfile
 EXAMPLE := $(UV) run --frozen --no-dev --group example docs/example/manage.py
 

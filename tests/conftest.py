@@ -16,7 +16,15 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# The address bar's popups cost each browser context half a second of CPU. The other two lines repeat
+# what Playwright turns off, since the last flag of a name counts.
+FEATURES_OFF = """
+    WebUIOmniboxPopup WebUIOmniboxAimPopup WebUIOmniboxFullPopup PreloadTopChromeWebUI AimEnabled
+    AvoidUnnecessaryBeforeUnloadCheckSync DestroyProfileOnBrowserClose HttpsUpgrades PaintHolding
+    LensOverlay MediaRouter OptimizationHints NetworkTimeServiceQuerying PreconnectToSearch
+"""
 CHROMIUM_FLAGS = [
+    f"--disable-features={','.join(FEATURES_OFF.split())}",
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",

@@ -46,7 +46,10 @@ def test_the_manuals_producer_and_receiver(server, alice):
 def test_a_strict_model_takes_over_a_producers_conversation(alice, model):
     first = alice.create("one two three", model="echo")
     alice.finish(first)
-    assert alice.answer(alice.follow_up(first, model.script(["Fine.", STOP, DONE])))["text"] == "Fine."
+    assert (
+        alice.answer(alice.follow_up(first, model.script(["Fine.", STOP, DONE]), model="scripted"))["text"]
+        == "Fine."
+    )
 
 
 def test_a_pydantic_ai_agent(alice, model):
@@ -165,11 +168,9 @@ def test_a_generators_queries_outlive_a_lost_connection(on_postgres):
             return alice.answer(alice.create("quick", model="acting"))["text"] == "Hello, alice."
 
     assert greets()
-    its_own = (
-        "datname = current_database() AND query LIKE '%AS \"producers_query\"%' AND pid != pg_backend_pid()"
-    )
+    others = "datname = current_database() AND pid != pg_backend_pid()"
     assert on_postgres.site.sql(
-        f"SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity WHERE {its_own}"
+        f"SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity WHERE {others}"
     )
     wait_for(greets)
 

@@ -89,15 +89,15 @@ def test_streams(pair, hanging):
         wait_for(lambda: admitted(pair[1])).close()
 
 
-@pytest.mark.parametrize(("guests", "admitted"), [(False, 2), (True, 1)])
-def test_racing_streams(workers, pair, model, guests, admitted):
+@pytest.mark.parametrize("guests", [False, True])
+def test_racing_streams(workers, pair, model, guests):
     pair = [Client(worker.url) for worker in workers] if guests else pair
     session = pair[0].create(model.script([SILENCE]))
     path = f"/sessions/{session}/stream"
     replies = at_once(lambda client: client.send(client.build_request("GET", path), stream=True), pair * 4)
-    assert statuses(replies) == [200] * admitted + [429] * (8 - admitted)
+    assert statuses(replies) == [200] * 2 + [429] * 6
     assert pair[1].cancel(session).status_code == 202
-    assert sum(b'"cancelled"' in reply.read() for reply in replies) == admitted
+    assert sum(b'"cancelled"' in reply.read() for reply in replies) == 2
     wait_for(lambda: not workers[0].site.sql("SELECT 1 FROM sessions_app_openstream WHERE owner_id IS NULL"))
 
 

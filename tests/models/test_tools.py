@@ -221,13 +221,14 @@ def test_an_end_for_calls_without_any_call_is_no_success(ask):
     assert (answer["phase"], answer["text"]) == ("failed", "Let me check.")
 
 
-def test_a_large_output_before_a_stop_does_not_overfill_every_later_request(server, alice, model):
+def test_a_large_output_before_a_stop_is_shortened_once_it_is_refused(server, alice, model):
     calls = calling(("repeat", {"text": "x", "times": 100_000}), ("refund", {"mark": Mark(server).name}))
     session = alice.create(model.script(calls))
     alice.until(session, "tool_result")
     alice.cancel(session)
     too_long = Status(400, {"error": {"code": "context_length_exceeded", "message": "Too long."}})
-    assert (
-        alice.answer(alice.follow_up(session, model.script([too_long])))["error"]["code"] == "context_length"
-    )
-    assert len(json.dumps(goes_on(alice, model, session))) < 5000
+    prompt = model.script([too_long])
+    assert alice.answer(alice.follow_up(session, prompt))["error"]["code"] == "context_length"
+    first, second = (len(json.dumps(each.body["messages"])) for each in model.requests[prompt][:2])
+    assert first > 100_000 > second
+    goes_on(alice, model, session)

@@ -52,5 +52,4 @@ class Wordy(api.Assistant):
         for number in range(int(run.prompt) // 2):
             await run.say("word ")
             await run.emit(api.Data("progress", "only", number))  # so that no two words are merged
-            await asyncio.sleep(0)
         await asyncio.Event().wait()

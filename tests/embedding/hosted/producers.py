@@ -5,7 +5,6 @@ import contextlib
 from pathlib import Path
 
 from django.contrib.auth import get_user_model
-from django.db.models import F
 
 from sessions_app import api
 
@@ -13,8 +12,8 @@ from sessions_app import api
 async def answer(context):
     match context.prompt.split()[0]:
         case "quick":
-            names = get_user_model().objects.values(producers_query=F("username"))
-            yield api.TextDelta(f"Hello, {(await names.aget(pk=context.user_id))['producers_query']}.")
+            user = await get_user_model().objects.aget(pk=context.user_id)
+            yield api.TextDelta(f"Hello, {user.username}.")
         case "gated":
             yield api.TextDelta("Looking. ")
             yield api.ToolStart("a", "look", {"for": "it"})
