@@ -45,13 +45,15 @@ class Window:
     def shows(self, selector, *texts):
         with contextlib.suppress(AssertionError):
             wait_for(lambda: self.texts(selector) == list(texts))
-        assert self.texts(selector) == list(texts)
+        assert (found := self.texts(selector)) == list(texts), found
 
     def click(self, selector, hovering=None):
         def clicked():
             with contextlib.suppress(WebDriverException):  # it was covered, or has just been replaced
                 if hovering:
-                    ActionChains(self.driver).move_to_element(self.find(hovering)).perform()
+                    # WebKit hovers over a new element only once the pointer has moved.
+                    pointer = ActionChains(self.driver).move_to_element(self.find(hovering))
+                    pointer.move_by_offset(2, 0).perform()
                 if self.run("return arguments[0].ariaDisabled", control := self.find(selector)) != "true":
                     control.click()
                     return True

@@ -9,6 +9,17 @@ from tests.page.texts import LONG_TEXTS
 from tests.support.model_server import DONE, SILENCE, STOP
 
 
+def test_late_scripts_leave_the_focus_where_the_user_is_typing(chat):
+    page, held = chat.page, []
+    page.route("**/chat/chat.js", lambda route: held.append(route))
+    page.reload(wait_until="commit")
+    (search := page.locator(".ub-search [name=q]")).fill("half a")
+    until(chat, lambda: held)
+    with page.expect_response("**/chat/list?q=half*"):
+        held[0].continue_()
+    expect(search).to_be_focused()
+
+
 def test_enter_sends_unless_shifted_or_confirming_ime_text(chat):
     expect(chat.box).to_be_focused()
     chat.page.keyboard.press("Enter")

@@ -28,7 +28,8 @@ def test_a_dead_worker_is_replaced_and_its_answer_does_not_wait_for_the_lease(ma
     reader = Reader(server.client().create(model.script(["lost", SILENCE], ["whole", STOP])), server)
     os.kill(victim := holder(site, reader.sees("lost").session), signal.SIGKILL)
     assert fold(reader.finish(server))["text"] == "whole"
-    assert len(workers(site) - {victim}) == len(workers(site)) == 2
+    wait_for(lambda: len(workers(site) - {victim}) == 2, 90)
+    assert victim not in workers(site)
     assert server.output.count("Serving on") == 1
 
 

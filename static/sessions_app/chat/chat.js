@@ -90,7 +90,8 @@ class Chat {
     this.#composer.open(this.#thread.conversationId);
     this.#update();
     if ("missing" in root.dataset && !this.#thread.conversationId) this.#fail(MISSING);
-    if (this.#ownPage) this.#composer.focus();
+    // On a slow link, the user may be typing elsewhere by now.
+    if (this.#ownPage && document.activeElement === document.body) this.#composer.focus();
     this.#resend(Message.leftBehind(place));
   }
 
