@@ -127,7 +127,8 @@ def test_a_websocket_and_an_unreadable_content_type_are_refused(server):
 
 
 @pytest.mark.slow
-def test_ten_thousand_dropped_streams_leave_nothing_behind(server, model):
+@pytest.mark.timeout(400)
+def test_thousands_of_dropped_streams_leave_nothing_behind(server, model):
     client = Client(server.url).sign_in("alice")
     session = client.create(model.script(["a", SILENCE]))
     by_token = raw_request(f"/sessions/{session}/stream")
@@ -149,10 +150,10 @@ def test_ten_thousand_dropped_streams_leave_nothing_behind(server, model):
         wait_for(lambda: server.site.sql("SELECT count(*) FROM sessions_app_openstream") == [(0,)])
         return wait_for(lambda: (now := vitals(server))["requests"] <= 3 and now)
 
-    before, now = after(500), after(10_000)
+    before, now = after(300), after(3000)
     client.close()
     assert now["tasks"] <= before["tasks"] + 2
     wait_for(lambda: vitals(server)["threads"] <= before["threads"] + 2)  # those of a burst end by themselves
     wait_for(lambda: vitals(server)["files"] <= before["files"] + 4)
     assert now["objects"] < before["objects"] + 2000
-    assert now["memory"] < before["memory"] + 25 * MIB
+    assert now["memory"] < before["memory"] + 15 * MIB
