@@ -32,7 +32,7 @@ CHROMIUM_FLAGS = [
 ]
 
 # A test that uses one of these fixtures gets the marker by itself.
-MARKED_FIXTURES = {"slow": {"installed", "node"}, "processes": {"build_site", "postgres", "chromium"}}
+MARKED_FIXTURES = {"slow": {"installed", "node", "chromium"}, "processes": {"build_site", "postgres"}}
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects

@@ -8,6 +8,8 @@ from types import SimpleNamespace
 
 from sessions_app.runtime import pacing
 from tests.bench import load
+from tests.bench.targets import Target
+from tests.support.seed import token_of
 from tests.support.site import NO_LIMITS, ROOT
 from tests.support.waiting import free_port, listening, wait_for
 
@@ -19,7 +21,8 @@ async def test_paced_answers_and_a_burst_among_them_arrive_whole(make_site):
             wait_for(lambda: listening(port))
             server = make_site(MODEL="paced", BASE_URL=f"http://127.0.0.1:{port}/v1", **NO_LIMITS).serve()
             plans = [(150, 50, 0)] * (pacing.UNPACED_ANSWERS * 2) + [(20_000, 0, 1.5)]
-            answers = await asyncio.gather(*(load.ask(server.port, *plan) for plan in plans))
+            target = Target(server.port, [], headers={"Authorization": f"Bearer {token_of('alice')}"})
+            answers = await asyncio.gather(*(load.ask(target, *plan) for plan in plans))
         finally:
             model.kill()
     assert all(stream.whole(plan[0]) for plan, (_, _, stream) in zip(plans, answers, strict=True))

@@ -81,6 +81,7 @@ def test_a_deleted_conversation_is_purged(workers, model):
     assert count(site, "usagerecord") == used + 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("user", "through"), [("user0", "admin site"), ("user1", "ORM")])
 def test_deleting_a_user_stops_their_answers_and_spares_others(workers, model, staff_of, user, through):
     site, bob, gate = workers[0].site, workers[0].client("bob"), threading.Event()

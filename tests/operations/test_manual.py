@@ -2,12 +2,16 @@
 
 import re
 
+import pytest
+
 from tests.support.model_server import SILENCE, STOP
 from tests.support.site import ROOT
 from tests.support.waiting import program
 
 from .logs import page_of
 from .manual import PAGE, examples, run
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_backup_of_a_running_site_restores(make_site, database, model, request, tmp_path):

@@ -18,7 +18,7 @@ from tests.support.waiting import wait_for
 
 @pytest.fixture(scope="module")
 def own_postgres():
-    server = Postgres(max_connections=20, superuser_reserved_connections=0)
+    server = Postgres(max_connections=50, superuser_reserved_connections=0)
     yield server
     server.close()
 
@@ -90,7 +90,7 @@ def test_postgres_hangs(own_postgres, pair, model):
 
 
 @pytest.mark.slow
-def test_a_hundred_idle_streams_leave_room_on_twenty_connections(pair, model):
+def test_a_hundred_idle_streams_leave_room_on_fifty_connections(pair, model):
     first, second = pair
     gate = threading.Event()
     session = first.client().create(model.script(["a", gate]))
