@@ -10,11 +10,11 @@ TEST_TOOLS = "httpx hypothesis playwright psutil pytest-asyncio pytest-django py
 TESTS = [
     "tests/core/test_answers.py",
     "tests/models/test_connections.py",
-    "tests/models/test_mcp.py",
     "tests/models/test_pydantic_ai.py",
     "tests/resilience/test_hints.py",
     "tests/resilience/test_poolers.py",
     "tests/resilience/test_readers.py",
+    "tests/tools/test_mcp.py",
 ]
 
 
