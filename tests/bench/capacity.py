@@ -10,7 +10,7 @@ NAMES = {
     "postgres": "Unbroken in a host, PostgreSQL",
     "token": "Unbroken with a token, SQLite",
 }
-FIRST_RUNG = {"peer": 380, "sqlite": 1200, "postgres": 1020, "token": 1300}
+FIRST_RUNG = {"peer": 350, "sqlite": 450, "postgres": 350, "token": 480}
 STEP = 1.05
 MOST_RUNGS = 12
 

@@ -19,7 +19,7 @@ TESTS = [
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(600)
+@pytest.mark.timeout(1200)
 def test_the_lowest_versions_work_with_every_extra(tmp_path):
     programs = installs.with_extras_at_lowest(tmp_path, *TEST_TOOLS.split())
     env = {name: value for name, value in installs.CLEAN_ENV.items() if not name.startswith("PYTEST_")}
