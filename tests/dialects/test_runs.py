@@ -6,7 +6,7 @@ import uuid
 import openai
 import pytest
 
-from tests.dialects.clients import Agent, Page, responses_of
+from tests.dialects.clients import responses_of
 from tests.dialects.scripts import calls, says
 from tests.support.model_server import call
 from tests.support.site import NO_LIMITS
@@ -22,16 +22,6 @@ def server(build_site, model):
     site = build_site(**model.settings, **NO_LIMITS, ASSISTANTS=assistants, PING_SECONDS=0.5)
     yield site.serve()
     site.close()
-
-
-@pytest.fixture
-def page(node, server):
-    return Page(node, server)
-
-
-@pytest.fixture
-def agent(node, server):
-    return Agent(node, server)
 
 
 @pytest.fixture
