@@ -196,13 +196,16 @@ def test_responses_hold_the_fold_and_are_numbered_alike_on_every_replay(session)
         live = list(responses_in(log, session, live=True))
         assert list(responses_in(log, session, live=False)) == live, seed
         output = []
-        for events in live:
+        for after, events in zip([0, *log.waits], live, strict=True):
             assert [event["sequence_number"] for event in events] == list(range(len(events))), seed
             state, types = new_state(), [event["type"] for event in events]
             for event in events:
                 state.handle_event(validate(event))
             assert types.count("response.output_item.added") == types.count("response.output_item.done"), seed
-            output += validate(events[-1]).response.output
+            items = validate(events[-1]).response.output
+            decided = [each for each in calls_in(log.answer_at(after)) if each.status == "awaiting_approval"]
+            assert [item.id for item in items[: len(decided)]] == [f"mcp_{each.id}" for each in decided], seed
+            output += items
         answer, last = log.answer_at(len(log.records)), live[-1][-1]["response"]
         parts = answer.parts
         said = {

@@ -122,6 +122,10 @@ class ResponseEncoder(Encoder):
     def _on_begin(self) -> None:
         self._send("created", response=self.response())
         self._send("in_progress", response=self.response())
+        # Calls end in any order. Their items are added now, so that they keep the order of the calls.
+        for call in self.open_calls:
+            if not call.is_question and int(call.first_event_id) <= self.after:
+                self._item_of(call)
         # Only a saved answer, which stands in for a pruned log, has such parts.
         self._retell(part for part in self._fold.answer.parts if int(part.first_event_id) > self.after)
 
@@ -159,13 +163,17 @@ class ResponseEncoder(Encoder):
     def _on_call(self, call: Call) -> None:
         if call.asks_user or call.is_question:
             return  # asked for at the pause, when a client can answer it
-        if not (item := self._calls.get(call.id)):
-            item = self._calls[call.id] = self._add(f"mcp_{call.id}", call)
-            self._send_about(item, "mcp_call.in_progress")
+        item = self._item_of(call)
         if not call.is_open:
             item.part, item.status = call, "completed" if call.status == "ok" else "failed"
             self._send_about(item, f"mcp_call.{item.status}")
             self._finish(item)
+
+    def _item_of(self, call: Call) -> Item:
+        if not (item := self._calls.get(call.id)):
+            item = self._calls[call.id] = self._add(f"mcp_{call.id}", call)
+            self._send_about(item, "mcp_call.in_progress")
+        return item
 
     def _on_aside(self, event: events.Aside) -> None:
         """The API has no event for these. Each `response` from now on shows them."""
@@ -178,12 +186,10 @@ class ResponseEncoder(Encoder):
 
     def _on_pause(self) -> None:
         for call in self.open_calls:
+            if item := self._calls.get(call.id):  # it is not decided yet; a later response has its result
+                self._finish(item)
             if call.asks_user:
                 self._finish(self._add(("fc_" if call.is_question else APPROVAL_PREFIX) + call.id, call))
-            elif item := self._calls.get(
-                call.id
-            ):  # it waits for an approver; a later response has its result
-                self._finish(item)
         self._conclude("completed")
 
     def _on_end(self, answer: Answer) -> None:
