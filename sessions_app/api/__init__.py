@@ -27,6 +27,7 @@ from ..runtime.run import Run
 from ..runtime.run.producer import ProducerContext
 from ..signals import session_ended
 from ..tools import ToolContext, ToolError, tool
+from ..tools.output import Card, Source, ToolOutput
 from .approvals import Approval, aapprovals, approvals
 from .handle import SessionHandle, Snapshot
 from .scopes import Spending, aassign_scopes, assign_scopes, ausage, usage
@@ -36,6 +37,7 @@ __all__ = [
     "Approval",
     "Assistant",
     "CallFailed",
+    "Card",
     "Data",
     "Done",
     "Error",
@@ -51,11 +53,13 @@ __all__ = [
     "Run",
     "SessionHandle",
     "Snapshot",
+    "Source",
     "Spending",
     "TextDelta",
     "ToolApproval",
     "ToolContext",
     "ToolError",
+    "ToolOutput",
     "ToolResult",
     "ToolStart",
     "Usage",

@@ -1,6 +1,6 @@
 """An answer and its parts: what a log folds to."""
 
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import msgspec
 
@@ -29,6 +29,7 @@ class ToolPart(_Part, tag="tool", omit_defaults=True):
     approver: str = ""
     decided_by: str = ""
     undecided: bool = False
+    source_ids: tuple[str, ...] = ()
 
 
 class InputPart(_Part, tag="input", omit_defaults=True):
@@ -46,11 +47,47 @@ Part = Prose | ToolPart | InputPart
 _PART_TYPES = frozenset(kind.__struct_config__.tag for kind in get_args(Part))
 
 
-class Datum(msgspec.Struct, rename="camel"):
+class _Item(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
+    """The fields of its latest event, at the place of its first."""
+
     first_event_id: str
+
+
+class SourceItem(_Item, frozen=True):
+    source_id: str
+    title: str
+    url: str
+    snippet: str = ""
+
+
+class Datum(_Item, frozen=True):
     name: str
     data_id: str
     value: Any
+
+
+class FileItem(_Item, frozen=True):
+    file_id: str
+    name: str
+    media_type: str
+    size: int
+    tool_call_id: str = ""
+
+
+Item = SourceItem | Datum | FileItem
+
+
+class ItemKind(NamedTuple):
+    item: type[Item]
+    field: str  # the answer's list of them
+    key: str  # the field that tells one from another
+
+
+ITEM_KINDS: dict[type[events.Item], ItemKind] = {
+    events.Source: ItemKind(SourceItem, "sources", "source_id"),
+    events.Data: ItemKind(Datum, "data", "data_id"),
+    events.File: ItemKind(FileItem, "output_files", "file_id"),
+}
 
 
 class Failure(msgspec.Struct):
@@ -73,13 +110,26 @@ class Answer(msgspec.Struct, rename="camel"):
     resumptions: int = 0
     answered_by: str | None = None  # a fallback model
     output: Any = None
+    sources: list[SourceItem] = []
     data: list[Datum] = []
+    output_files: list[FileItem] = []  # a snapshot's `files` are those of the prompt
     stopped_by: str | None = None
     taken_back: bool = False
 
     @property
     def text(self) -> str:
         return "".join(part.text for part in self.parts if isinstance(part, TextPart))
+
+    @property
+    def items(self) -> list[Item]:
+        """Those of every kind, in the log's order."""
+        every = [item for kind in ITEM_KINDS.values() for item in getattr(self, kind.field)]
+        return sorted(every, key=lambda item: int(item.first_event_id))
+
+
+def event_of(item: Item) -> events.Item:
+    [event] = [event for event, kind in ITEM_KINDS.items() if kind.item is type(item)]
+    return event(*msgspec.structs.astuple(item)[1:])
 
 
 def decode_answer(saved: str) -> Answer:

@@ -61,6 +61,7 @@ class ToolResult(_Event, frozen=True, tag="tool_result"):
     output: str
     decided_by: str = ""
     undecided: bool = False  # with `denied`: the answer ended before anyone decided
+    source_ids: tuple[str, ...] = ()  # of the sources that it gave, which come before it in the log
 
 
 class InputRequest(_Event, frozen=True, tag="input_request"):
@@ -86,6 +87,25 @@ class Data(_Event, frozen=True, tag="data"):
     name: str
     data_id: str
     value: Any
+
+
+class Source(_Event, frozen=True, tag="source"):
+    """The text cites it as `[source_id]`. A later one with the same id replaces it."""
+
+    source_id: str
+    title: str
+    url: str  # http, https, a path on this site, or empty
+    snippet: str = ""
+
+
+class File(_Event, frozen=True, tag="file"):
+    """A stored file that the answer hands to the user."""
+
+    file_id: str
+    name: str
+    media_type: str
+    size: int
+    tool_call_id: str = ""
 
 
 class Settled(_Event, frozen=True, tag="settled"):
@@ -139,8 +159,9 @@ class Unknown(msgspec.Struct, frozen=True):
 Delta = TextDelta | ReasoningDelta
 ToolEvent = ToolApproval | ToolStart | ToolResult
 InputEvent = InputRequest | InputResult
+Item = Source | Data | File  # each is kept in a list of the answer, beside its parts
 # These may come in the middle of a text, and do not end it.
-Aside = Resumed | Fallback | Data
+Aside = Resumed | Fallback | Item
 Terminal = Done | Cancelled | Error
 Known = (
     Start | Delta | ToolEvent | InputEvent | Aside | Output | Settled | Recovered | HistoryTrimmed | Terminal

@@ -2,11 +2,12 @@
 
 from bisect import bisect_left
 from copy import copy
+from operator import attrgetter
 
 import msgspec
 
 from . import events
-from .answer import Answer, Datum, Failure, InputPart, Part, Prose, ReasoningPart, TextPart, ToolPart
+from .answer import ITEM_KINDS, Answer, Failure, InputPart, Part, Prose, ReasoningPart, TextPart, ToolPart
 from .phases import LIVE_PHASES, InvalidLog, Phase, Trigger, advance
 
 __all__ = ["Answer", "Failure", "Fold", "InputPart", "Part", "Prose", "ReasoningPart", "TextPart", "ToolPart"]
@@ -61,7 +62,7 @@ class Fold:
         for part in filter(None, [self._growing, *self.open_calls, *self.open_questions]):
             at = bisect_left(parts, int(part.first_event_id), key=lambda each: int(each.first_event_id))
             parts[at] = copy(part)
-        return msgspec.structs.replace(answer, parts=parts, data=list(map(copy, answer.data)))
+        return msgspec.structs.replace(answer, parts=parts)
 
     def apply(self, event_id: int, event: events.Event) -> None:
         """Apply the next event; one that was applied before is skipped."""
@@ -111,11 +112,19 @@ class Fold:
             answer.resumptions += 1
         elif isinstance(event, events.Fallback):
             answer.answered_by = event.model
-        elif earlier := next((each for each in answer.data if each.data_id == event.data_id), None):
-            earlier.name, earlier.value = event.name, event.value
-            answer.data = [each for each in answer.data if each.value is not None]
-        elif event.value is not None:
-            answer.data.append(Datum(str(event_id), event.name, event.data_id, event.value))
+        else:
+            self._keep(event_id, event)
+
+    def _keep(self, event_id: int, event: events.Item) -> None:
+        """The list is replaced, not changed, because copies of the answer share it."""
+        kind = ITEM_KINDS[type(event)]
+        items, key_of = list(getattr(self._answer, kind.field)), attrgetter(kind.key)
+        keys = [*map(key_of, items), key_of(event)]
+        at = keys.index(keys[-1])
+        first_id = items[at].first_event_id if at < len(items) else str(event_id)
+        removed = isinstance(event, events.Data) and event.value is None
+        items[at : at + 1] = [] if removed else [kind.item(first_id, *msgspec.structs.astuple(event))]
+        setattr(self._answer, kind.field, items)
 
     def _settle(self, event_id: int, event: events.Event) -> Trigger:
         answer = self._answer
@@ -164,7 +173,7 @@ class Fold:
         if not (call := self._open_calls.pop(event.tool_call_id, None)):
             raise InvalidLog(f"event {event_id} is a result for a call that is not open")
         call.status, call.output, call.undecided = event.status, event.output, event.undecided
-        call.decided_by = event.decided_by or call.decided_by
+        call.decided_by, call.source_ids = event.decided_by or call.decided_by, event.source_ids
 
     def _open_question(self, event_id: int, event: events.InputRequest) -> None:
         key = event.request_id

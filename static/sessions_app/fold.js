@@ -14,7 +14,9 @@ export const EMPTY_ANSWER = Object.freeze({
   resumptions: 0,
   answeredBy: null,
   output: null,
+  sources: [],
   data: [],
+  outputFiles: [],
   stoppedBy: null,
   takenBack: false,
 });
@@ -40,14 +42,31 @@ function upsert(items, key, fresh, change) {
   return index < 0 ? [...items, { ...fresh, ...change }] : items.with(index, { ...items[index], ...change });
 }
 
-function changeCall({ parts }, { id, toolCallId, name, input, approver, decidedBy, undecided }, change) {
+function changeCall({ parts }, { id, toolCallId, name, input, approver, decidedBy, undecided, sourceIds }, change) {
   const fresh = { type: "tool", firstEventId: id, toolCallId, name, input, output: null };
-  return { parts: upsert(parts, "toolCallId", fresh, { ...change, ...given({ approver, decidedBy, undecided }) }) };
+  const extras = given({ approver, decidedBy, undecided, sourceIds });
+  return { parts: upsert(parts, "toolCallId", fresh, { ...change, ...extras }) };
 }
 
 function changeQuestion({ parts }, { id, requestId, question, schema, value = null, decidedBy }, status) {
   const fresh = { type: "input", firstEventId: id, requestId, question, schema };
   return { parts: upsert(parts, "requestId", fresh, { status, value, ...given({ decidedBy }) }) };
+}
+
+// For each kind of item: the answer's list of them, and the field that tells one from another.
+const ITEM_KINDS = new Map([
+  ["source", ["sources", "sourceId"]],
+  ["data", ["data", "dataId"]],
+  ["file", ["outputFiles", "fileId"]],
+]);
+
+// An item has the fields of its latest event, at the place of its first.
+function keepItem(answer, { id, type, ...fields }) {
+  const [list, key] = ITEM_KINDS.get(type);
+  const items = answer[list];
+  const index = items.findIndex((item) => item[key] === fields[key]);
+  const kept = fields.value === null ? [] : [{ firstEventId: items[index]?.firstEventId ?? id, ...fields }];
+  return { [list]: index < 0 ? [...items, ...kept] : items.toSpliced(index, 1, ...kept) };
 }
 
 // What a delta or an aside changes. These leave a growing text open; for any other event it is null.
@@ -61,13 +80,8 @@ function changesWithinText(answer, event) {
       return { resumptions: answer.resumptions + 1 };
     case "fallback":
       return { answeredBy: event.model };
-    case "data": {
-      const { id, dataId, name, value } = event;
-      const data = upsert(answer.data, "dataId", { firstEventId: id, dataId }, { name, value });
-      return { data: data.filter((each) => each.value !== null) };
-    }
     default:
-      return null;
+      return ITEM_KINDS.has(event.type) ? keepItem(answer, event) : null;
   }
 }
 
