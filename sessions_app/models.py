@@ -17,6 +17,7 @@ PHASES = [(phase.value, phase.value) for phase in Phase]
 LIVE = Q(ended_at__isnull=True)
 # Live, or ended with the assistant's `finished` still to run.
 UNFINISHED = LIVE | Q(free=True) | Q(worker__isnull=False)
+RATED = Q(rating__gt="")
 NAME_LENGTH = 255
 MARK_LENGTH = 32
 
@@ -54,6 +55,7 @@ class Conversation(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     owner = _owner()
     title = models.CharField(max_length=200)
+    titled = models.BooleanField(default=False)  # by a user or a model; until then, by its first words
     # The id that a foreign client chose for it.
     client_key = models.CharField(max_length=255, blank=True)
     created_at = models.DateTimeField(default=timezone.now)
@@ -140,6 +142,9 @@ class Session(models.Model):
     # The id that a foreign client gave its message or run.
     client_key = models.CharField(max_length=255, blank=True)
 
+    rating = models.CharField(max_length=4, choices=[("up", "up"), ("down", "down")], blank=True)
+    comment = models.TextField(blank=True)  # with the rating
+
     # The wide columns come last: SQLite reads through a row from its start.
     prompt = models.TextField()
     # Saved with the terminal event, so that history needs no log: the text for search, then JSON.
@@ -162,6 +167,7 @@ class Session(models.Model):
             ),
             models.Index(fields=["ended_at"], condition=Q(pruned=False), name="unbroken_session_unpruned"),
             models.Index(fields=["id"], condition=Q(pruning=True), name="unbroken_session_pruning"),
+            models.Index(fields=["rating", "-created_at"], condition=RATED, name="unbroken_session_rated"),
         ]
         constraints = [
             models.UniqueConstraint(fields=["conversation", "number"], name="unbroken_session_number"),
@@ -190,6 +196,10 @@ class Session(models.Model):
             return self.owner
         except ObjectDoesNotExist:
             return None
+
+    @property
+    def feedback(self) -> dict[str, str] | None:
+        return {"rating": self.rating, "comment": self.comment} if self.rating else None
 
     @cached_property
     def asked(self) -> Request:

@@ -1,6 +1,6 @@
 from django.urls import path, re_path
 
-from .web import conversations, health, metrics, openapi, sessions
+from .web import cards, conversations, health, metrics, openapi, sessions
 from .web.dialects import urls as dialects
 from .web.pages import urls as pages
 
@@ -12,6 +12,8 @@ urlpatterns = [
     path("sessions/<session_id>", sessions.session_view, name="session"),
     path("sessions/<session_id>/approvals/<call_id>", sessions.approval_view, name="approval"),
     path("sessions/<session_id>/inputs/<request_id>", sessions.input_view, name="input"),
+    path("sessions/<session_id>/cards/<data_id>", cards.card_view, name="card"),
+    path("sessions/<session_id>/feedback", sessions.feedback_view, name="feedback"),
     path("healthz", health.healthz, name="healthz"),
     *conversations.urlpatterns,
     *dialects.urlpatterns,

@@ -45,7 +45,10 @@ class Snapshot(TypedDict):
     resumptions: int
     answeredBy: str | None
     output: Any
+    sources: list[dict[str, Any]]
     data: list[dict[str, Any]]
+    outputFiles: list[dict[str, Any]]
+    feedback: dict[str, str] | None
     stoppedBy: str | None
     takenBack: bool
 

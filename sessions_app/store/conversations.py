@@ -78,7 +78,7 @@ def rename(conversation: Conversation, title: str) -> Conversation:
     conversation.title, conversation.updated_at = title, timezone.now()
     present = Conversation.objects.filter(id=conversation.id, hidden=False)
     with db.transaction():
-        if not present.update(title=title, updated_at=conversation.updated_at):
+        if not present.update(title=title, titled=True, updated_at=conversation.updated_at):
             raise NotFound("conversation")
     return conversation
 

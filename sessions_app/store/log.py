@@ -172,6 +172,7 @@ def snapshot(session: Session) -> dict[str, Any]:
         "model": session.model,
         "assistant": session.assistant or None,
         "createdAt": session.created_at.isoformat(),
+        "feedback": session.feedback,
         "text": answer.text,
         **msgspec.to_builtins(answer),
     }

@@ -13,6 +13,7 @@ from ..protocol.events import Known
 from ..protocol.fold import Answer
 from ..store.conversations import QUERY_LIMIT, TITLE_LIMIT
 from ..store.decisions import REASON_LIMIT
+from ..store.feedback import COMMENT_LIMIT, Rating
 from ..store.intake import WhenBusy
 from .endpoint import json_reply, public_endpoint
 
@@ -23,6 +24,7 @@ ID = {"type": "string", "format": "uuid"}
 TIME = {"type": "string", "format": "date-time"}
 CURSOR = {"type": "string", "pattern": "^[0-9]+$"}
 BOOLEAN = {"type": "boolean"}
+RATING = {"enum": get_args(Rating)}
 
 REFUSALS = {
     400: "The request is malformed.",
@@ -147,6 +149,20 @@ def _session_paths() -> Json:
         _parameter("path", "requestId", TEXT, "From the `input_request` event."),
         body=_object(value={"description": "It must fit that event's `schema`."}),
     )
+    card = _operation(
+        "getCard",
+        "Render a card",
+        {"200": _reply("The host's template, with the card's values.", _object(html=TEXT))},
+        session,
+        _parameter("path", "dataId", TEXT, "From the card's `data` event."),
+    )
+    rate = _operation(
+        "rateSession",
+        "Give feedback on an answer, or take it back",
+        {"200": _reply("It is stored.", _object(rating=_or_null(RATING), comment=TEXT))},
+        session,
+        body=_object({"comment": _or_null(TEXT | {"maxLength": COMMENT_LIMIT})}, rating=_or_null(RATING)),
+    )
     snapshot = {"200": _reply("The fold of the log up to `lastEventId`.", _named("Snapshot"))}
     asked = {"202": _reply("The terminal event confirms it.", _object(phase=_named("Phase")))}
     return {
@@ -158,6 +174,8 @@ def _session_paths() -> Json:
         "/sessions/{sessionId}/stream": {"get": stream},
         "/sessions/{sessionId}/approvals/{toolCallId}": {"post": decide},
         "/sessions/{sessionId}/inputs/{requestId}": {"post": answer},
+        "/sessions/{sessionId}/cards/{dataId}": {"get": card},
+        "/sessions/{sessionId}/feedback": {"post": rate},
     }
 
 
@@ -205,6 +223,7 @@ def _schemas() -> Json:
         model=TEXT,
         assistant=_or_null(TEXT),
         createdAt=TIME,
+        feedback=_or_null(_object(rating=RATING, comment=TEXT)),
     )
     data = TEXT | {"contentMediaType": "application/json", "contentSchema": _named("Event")}
     ping = _object(event={"const": "ping"}, data={"const": "{}"})

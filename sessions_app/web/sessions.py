@@ -16,7 +16,7 @@ from ..protocol.events import PING_FRAME
 from ..protocol.phases import Phase
 from ..runtime import from_threads, worker
 from ..runtime.follow import checked_extent
-from ..store import access, db, decisions, intake, log
+from ..store import access, db, decisions, feedback, intake, log
 from ..store.access import Caller
 from ..store.create import earlier
 from ..store.decisions import REASON_LIMIT
@@ -60,6 +60,11 @@ class DecisionBody(msgspec.Struct):
 
 class _Input(msgspec.Struct):
     value: Any
+
+
+class _Feedback(msgspec.Struct):
+    rating: feedback.Rating | None
+    comment: str | None = None
 
 
 def start(request: HttpRequest, ask: Ask) -> Session:
@@ -159,6 +164,11 @@ def answer_question(request: HttpRequest, caller: Caller, session_id: str, reque
     return json_reply({"value": value}, 202)
 
 
+def rate(request: HttpRequest, caller: Caller, session_id: str) -> HttpResponse:
+    session, body = access.parse_id(session_id), json_body(request, _Feedback)
+    return json_reply(feedback.give(caller, session, body.rating, body.comment))
+
+
 def stream(request: HttpRequest, caller: Caller, session_id: str) -> HttpResponseBase:
     access.require_session(caller, session := access.parse_id(session_id))
     cursor = max(
@@ -189,4 +199,5 @@ session_view = endpoint(GET=snapshot, DELETE=cancel)
 stream_view = endpoint(GET=stream)
 input_view = endpoint(POST=answer_question)
 approval_view = endpoint(POST=approve)
+feedback_view = endpoint(POST=rate)
 unknown_view = public_endpoint()

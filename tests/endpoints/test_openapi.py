@@ -26,6 +26,8 @@ OPERATIONS = {
     "streamSession": 200,
     "decideToolCall": 202,
     "answerQuestion": 404,  # the demo model asks none
+    "getCard": 404,  # that session has none
+    "rateSession": 200,
     "listConversations": 200,
     "getConversation": 200,
     "renameConversation": 200,
@@ -48,6 +50,7 @@ def denied_session(client):
         "sessionId": session,
         "toolCallId": call,
         "requestId": call,
+        "dataId": f"card:{call}",
         "conversationId": client.answer(session)["conversationId"],
     }
 
