@@ -2,6 +2,8 @@
 
 
 class Refusal(Exception):
+    shared_by = ""  # "network" or "guests", for a limit that other guests' use counts toward
+
     def __init__(self, status: int, code: str, message: str, retry_after: int | None = None) -> None:
         super().__init__(message)
         self.status = status

@@ -64,7 +64,9 @@ class _Share(NamedTuple):
             "network": " They share this limit; sign in to have your own.",
             "guests": " All guests share this limit; sign in to have your own.",
         }
-        return Refusal(status, code, message + advice[self.whose], wait)
+        refusal = Refusal(status, code, message + advice[self.whose], wait)
+        refusal.shared_by = "" if self.is_own else self.whose
+        return refusal
 
 
 def _shares(owner_id: OwnerId, marks: Marks | None, limit: int, parts: tuple[int, int]) -> Iterator[_Share]:

@@ -29,7 +29,8 @@ Wording = Callable[[Refusal], HttpResponse]  # a refusal's status and body, as o
 
 
 def json_refusal(refusal: Refusal) -> HttpResponse:
-    return json_reply({"error": clean(refusal.message), "code": refusal.code}, refusal.status)
+    shared = {"sharedBy": refusal.shared_by} if refusal.shared_by else {}
+    return json_reply({"error": clean(refusal.message), "code": refusal.code, **shared}, refusal.status)
 
 
 def endpoint(wording: Wording = json_refusal, /, **by_method: View) -> View:

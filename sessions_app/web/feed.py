@@ -22,6 +22,7 @@ from django_eventstream import EventRequest
 from django_eventstream.event import Event
 from django_eventstream.views import Listener, get_listener_manager, stream
 
+from .. import assistants
 from ..models import Conversation
 from ..runtime import worker
 from ..runtime.tasks import forever, spawn
@@ -49,13 +50,14 @@ class Change(NamedTuple):
     conversation_id: UUID
     owner_id: OwnerId
     scope: str
+    assistant: str
     at: datetime
 
 
 def _changes(owner_ids: set[OwnerId], since: datetime) -> set[Change]:
     theirs = Q(owner__in=owner_ids) | Q(owner=None) if None in owner_ids else Q(owner__in=owner_ids)
     recent = Conversation.objects.filter(theirs, updated_at__gt=since)
-    return {Change(*row) for row in recent.values_list("id", "owner_id", "scope", "updated_at")}
+    return {Change(*row) for row in recent.values_list("id", "owner_id", "scope", "assistant", "updated_at")}
 
 
 def _tallies(owner_ids: set[OwnerId]) -> dict[OwnerId, dict[str, object]]:
@@ -109,12 +111,7 @@ class Watcher:
         # Rows that are new, and rows that went before their time: purged.
         differing = recent ^ {change for change in self._seen if change.at > since}
         self._seen, self._polled_at = recent, began
-        changed: dict[str, set[str]] = defaultdict(set)
-        for change in differing:
-            for channel in (_channel("own", change.owner_id, change.scope), _channel(change.conversation_id)):
-                changed[channel].add(str(change.conversation_id))
-        for channel, ids in changed.items():
-            _publish(channel, ids=sorted(ids))
+        _tell_of(differing)
         self._polls += 1
         if self._polls % POLLS_A_TALLY == 0:
             await self._notice_purges()
@@ -130,6 +127,23 @@ class Watcher:
             for scope in before.keys() | now.keys():
                 if before.get(scope) != now.get(scope):
                     _publish(_channel("own", owner_id, scope), ids=None)
+
+
+def _owner_always_reads(name: str) -> bool:
+    assistant = assistants.find(name)
+    return not (assistant and assistants.overrides(assistant, "can"))
+
+
+def _tell_of(changes: set[Change]) -> None:
+    """The host's `can` may refuse even the owner, and cannot be asked here. Then they hear of no id."""
+    named = set(filter(_owner_always_reads, {change.assistant for change in changes}))
+    changed: dict[str, set[Change]] = defaultdict(set)
+    for change in changes:
+        changed[_channel("own", change.owner_id, change.scope)].add(change)
+        _publish(_channel(change.conversation_id), ids=[str(change.conversation_id)])
+    for channel, own in changed.items():
+        ids = sorted({str(change.conversation_id) for change in own})
+        _publish(channel, ids=ids if all(change.assistant in named for change in own) else None)
 
 
 def _tell_of_sign_outs(owner_ids: Iterable[str]) -> None:

@@ -232,7 +232,7 @@ def _schemas() -> Json:
         "Event": {"allOf": [_object(id=CURSOR), event]},
         "Snapshot": _object(**session["properties"], text=TEXT, **answer),
         "Conversation": _object(id=ID, title=TEXT, createdAt=TIME, updatedAt=TIME),
-        "Refusal": _object(error=TEXT, code=TEXT),
+        "Refusal": _object({"sharedBy": {"enum": ["network", "guests"]}}, error=TEXT, code=TEXT),
     }
 
 

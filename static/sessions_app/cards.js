@@ -39,7 +39,8 @@ export function toolCard(viewer) {
       const waits = call.status === "awaiting_approval";
       if (!shown) find(".ub-tool-input").append(readable(call.input));
       // It stays open after the decision: closing would pull the next card's buttons under the pointer.
-      if (waits && shown?.status !== call.status) find("details").open = true;
+      const opens = waits && shown?.status !== call.status;
+      if (opens) find("details").open = true;
       if (!waits) passFocus(element, find("summary"));
       shown = call;
       const status = call.undecided ? "undecided" : call.status;
@@ -51,6 +52,7 @@ export function toolCard(viewer) {
       setText(find(".ub-waits-for"), waitsFor(viewer, call.approver && (approver?.label ?? call.approver)));
       const verdict = call.status === "denied" ? "denied_by" : "approved_by";
       setText(find(".ub-decided-by"), call.decidedBy ? word(verdict, nameOf(call.decidedBy)) : "");
+      if (opens) element.dispatchEvent(new Event("unbroken:form", { bubbles: true }));
       return true;
     },
   };

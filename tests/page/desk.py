@@ -36,6 +36,8 @@ class Helpdesk(api.Assistant):
         return Group.objects.get(pk=data["ticket"])
 
     def can(self, user, action, conversation):
+        if conversation.title.startswith("sealed"):
+            return False
         shared = action == "read" and not conversation.title.startswith("private")
         return (shared and user.username != "admin") or super().can(user, action, conversation)
 

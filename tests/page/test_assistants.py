@@ -136,14 +136,20 @@ def test_a_colleague_reads_along_and_cannot_act(open_chat, alice, model, ticket)
 def test_the_feed_tells_only_of_the_scope_and_of_what_may_be_read(server, alice, ticket):
     bob = server.client("bob")
 
-    def start(client, prompt, **headers):
-        reply = client.post("/sessions", json={"prompt": prompt, "data": {"ticket": ticket}}, headers=headers)
-        return reply.json()["conversationId"]
+    def start(client, prompt, assistant="helpdesk", **headers):
+        asked = {"prompt": prompt, "assistant": assistant, "data": {"ticket": ticket}}
+        return client.post("/sessions", json=asked, headers=headers).json()["conversationId"]
 
     with feed_of(alice) as changes:
-        hidden = {start(bob, "private"), start(alice, "hi", Cookie="organisation=globex")}
-        own, heard = start(alice, "hi"), set()
+        hidden = {
+            start(bob, "private"),
+            start(alice, "sealed"),
+            start(alice, "hi", "writer", Cookie="organisation=globex"),
+        }
+        heard = set(next(changes) or ())
+        own = start(alice, "hi", "writer")
         while own not in heard:
+            alice.patch(f"/conversations/{own}", json={"title": unique()})
             heard.update(next(changes) or ())
     assert not heard & hidden
     assert {alice.get("/chat/feed", params={"also": each}).status_code for each in hidden} == {404}

@@ -1,5 +1,7 @@
 """A page is for one user, and every tab hears when that ends."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -140,17 +142,24 @@ def test_a_guests_own_chats_and_draft_come_along(open_chat, server):
     chat.reaches("completed")
 
 
-def test_a_limit_is_explained_with_its_end_and_to_a_guest_with_sign_in(open_chat):
-    limit = {"error": "All guests together have used it up. It renews in 3 h.", "code": "token_budget"}
-    for guest, cause in [(True, limit["error"]), (False, "is used up. The limit ends in 3 h.")]:
-        chat = open_chat(guest=guest)
-        chat.page.route(
-            "**/sessions",
-            lambda route: route.fulfill(status=429, json=limit, headers={"Retry-After": "10000"}),
-        )
-        chat.send("hello")
-        expect(chat.trouble).to_contain_text(cause)
-        expect(chat.trouble.get_by_role("link", name="Sign in")).to_have_count(int(guest))
+def test_a_limit_is_explained_with_its_owner_its_end_and_to_a_guest_with_sign_in(open_chat, make_site):
+    limited = make_site(GUESTS=True, MAX_STARTS_PER_MINUTE=2).serve()
+
+    def refusal_after(count, **options):
+        chat = open_chat(at=limited, **options)
+        for number in range(count + 1):
+            chat.box.fill(f"hello {number}")
+            chat.box.press("Enter")
+            expect(chat.page.locator("[data-phase=completed]")).to_have_count(min(number + 1, count))
+        expect(chat.box).to_have_value(f"hello {count}")
+        return " ".join(chat.trouble.inner_text().split())
+
+    too_fast = r"You have sent too many messages in a minute\. The limit ends in \d+ s\."
+    assert re.fullmatch(too_fast, refusal_after(2))
+    assert re.fullmatch(rf"{too_fast} Sign in for a higher limit\. Sign in", refusal_after(1, user=None))
+    limited.client(None).create()
+    shared = refusal_after(0, user=None, locale="zh-CN")
+    assert re.fullmatch(r"一分钟内发送的消息太多。.*\d+ 秒.*同一网络下的访客共用此限额.* 登录", shared)
 
 
 def test_the_first_admin_is_led_to_a_password_and_to_adding_users(open_chat, server):

@@ -23,12 +23,17 @@ def test_a_double_click_approves_one_call_and_a_denial_has_its_reason(chat, mode
     chat.ask(prompt)
     expect(chat.button("Approve")).to_have_count(2)
     statuses, mouse = chat.page.locator(".ub-tool-status:visible"), chat.page.mouse
+    fail_once(chat, "**/approvals/*")
+    chat.button("Approve").first.click()
+    expect(chat.trouble).to_contain_text("could not be reached")
     chat.button("Approve").first.click()
     expect(statuses).to_have_text(["Done", "Needs approval"])
     chat.button("Approve").hover()  # wherever the page may have put the second button
     mouse.down(click_count=2)
     mouse.up(click_count=2)
     chat.page.get_by_role("textbox", name="Reason").fill("Not this one")
+    chat.page.reload()
+    expect(chat.page.get_by_role("textbox", name="Reason")).to_have_value("Not this one")
     chat.button("Deny").click()
     chat.reaches("completed")
     expect(statuses).to_have_text(["Done", "Denied"])
@@ -185,6 +190,34 @@ def test_the_readers_place_is_kept(open_chat, server):
     chat.page.get_by_label("Search chats").fill("")
     expect(chat.rows).to_have_count(341)
     expect(place).to_be_in_viewport()
+
+
+def test_no_row_moves_under_the_pointer(open_chat, server):
+    client = server.client(name := new_user(server.site))
+    made = [client.answer(client.create(title))["conversationId"] for title in ("A", "B", "C")]
+    chat = open_chat(user=name)
+    aimed = chat.rows.get_by_text("B")
+    aimed.hover()
+    place = aimed.bounding_box()
+    client.create("D")
+    client.delete(f"/conversations/{made[2]}")
+    client.patch(f"/conversations/{made[0]}", json={"title": "A again"})
+    expect(chat.rows).to_have_text(["B", "A again"])
+    assert aimed.bounding_box() == place
+    chat.box.hover()
+    expect(chat.rows).to_have_count(3)
+    expect(chat.rows.last).to_have_text("B")
+
+
+def test_a_rows_button_keeps_the_focus_when_its_answer_ends(chat, model, alice):
+    gate = threading.Event()
+    alice.create(title := model.script([gate, "Done.", STOP]))
+    row = chat.page.locator(".ub-row", has_text=title)
+    expect(row.locator(".ub-dot")).to_be_visible()
+    row.get_by_role("link").press("Tab")
+    gate.set()
+    expect(row.locator(".ub-dot")).to_have_count(0)
+    expect(row.get_by_role("button")).to_be_focused()
 
 
 def test_menus_take_arrow_keys_and_a_delete_leaves_the_focus_in_the_list(chat, alice):

@@ -1,6 +1,6 @@
 // The list of conversations and its search. It keeps the reader's place while it changes.
 
-import { patch } from "../dom.js";
+import { create, patch } from "../dom.js";
 import { report } from "../live/trouble.js";
 import htmx, { onReply } from "./htmx.js";
 
@@ -14,6 +14,8 @@ export class List {
   #query = ""; // of the rows that are shown
   #asked = ""; // of the request that is on its way
   #unsearched = null; // the whole list and its scroll position, during a search
+  #aiming = false; // the pointer is on a row, and nothing was typed since it came there
+  #heldBack = false; // rows are out of order because of that
 
   constructor(sidebar) {
     this.#list = sidebar.querySelector(".ub-list");
@@ -32,6 +34,9 @@ export class List {
     this.#list.addEventListener("unbroken:merge", ({ detail }) => this.#merge([...detail.children]));
     const showedMore = ({ detail: { ctx } }) => this.fail(ctx.failure);
     this.#list.addEventListener("htmx:finally:request", showedMore, { capture: true });
+    this.#list.addEventListener("pointermove", ({ target }) => this.#aim(target.closest(".ub-row, .ub-gap")));
+    this.#list.addEventListener("pointerleave", () => this.#aim(false));
+    sidebar.parentElement.addEventListener("input", () => this.#aim(false));
     new MutationObserver(() => this.mark(this.#current)).observe(this.#list, { childList: true });
   }
 
@@ -68,7 +73,14 @@ export class List {
     htmx.trigger(this.#search, "htmx:abort", {});
     this.#list.replaceChildren();
     this.#search.reset();
-    this.#unsearched = null;
+    [this.#unsearched, this.#heldBack] = [null, false];
+  }
+
+  #aim(isAiming) {
+    this.#aiming = Boolean(isAiming);
+    if (this.#aiming || !this.#heldBack) return;
+    this.#heldBack = false;
+    this.refresh();
   }
 
   #row(conversationId) {
@@ -102,6 +114,14 @@ export class List {
       const beyond = old.slice(end + 1).filter((item) => !renewed.has(item) && !("changed" in item.dataset));
       items.splice(-1, 1, ...beyond);
     }
+    if (this.#aiming && sameQuery) this.#holdStill(items);
+    else this.#arrange(items);
+    if (!sameQuery) this.#list.scrollTop = top;
+    this.mark(this.#current);
+    htmx.process(this.#list);
+  }
+
+  #arrange(items) {
     const wanted = new Set(items);
     for (const item of [...this.#list.children]) if (!wanted.has(item)) item.remove();
     let next = this.#list.firstElementChild;
@@ -109,9 +129,17 @@ export class List {
       if (item === next) next = item.nextElementSibling;
       else this.#list.insertBefore(item, next);
     }
-    if (!sameQuery) this.#list.scrollTop = top;
-    this.mark(this.#current);
-    htmx.process(this.#list);
+  }
+
+  /** A click must not land on another chat than it was aimed at. So no row moves, and one that goes leaves a gap. */
+  #holdStill(items) {
+    const [shown, wanted] = [[...this.#list.children], new Set(items)];
+    this.#heldBack = items.length !== shown.length || items.some((item, index) => item !== shown[index]);
+    for (const row of shown.filter((item) => isRow(item) && !wanted.has(item))) {
+      const gap = create("li", { className: "ub-gap" });
+      gap.style.height = `${row.getBoundingClientRect().height}px`;
+      row.replaceWith(gap);
+    }
   }
 
   /** The old item, made equal to the fresh one, so that the focus and an open menu stay with it. */

@@ -50,9 +50,9 @@ class LiveAnswer extends HTMLElement {
     this.state = initialState(source && parseExactly(source.textContent));
     source?.remove();
     this.#view = new AnswerView(this);
+    handleDecisions(this);
     this.#render();
     this.#noteProgress();
-    handleDecisions(this);
     onAction(this, {
       stop: () => this.stop(),
       resume: () => {

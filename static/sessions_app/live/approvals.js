@@ -39,8 +39,8 @@ class Approvals extends HTMLElement {
 
   #setUp() {
     this.#list = this.querySelector("ul");
-    itemsIn(this).forEach((item) => this.#draw(item));
     handleDecisions(this, (card, approved) => settle(card.closest("li"), approved ? "approved" : "denied"));
+    itemsIn(this).forEach((item) => this.#draw(item));
     onCallerGone((refusal) => {
       this.#locked = this.toggleAttribute("data-locked", true);
       this.#polling.stop();
@@ -52,8 +52,8 @@ class Approvals extends HTMLElement {
   #draw(item) {
     const source = item.querySelector("script");
     const { element, update } = toolCard(DECIDER);
-    update({ ...parseExactly(source.textContent), status: "awaiting_approval", output: null });
     source.replaceWith(element);
+    update({ ...parseExactly(source.textContent), status: "awaiting_approval", output: null });
   }
 
   #report(error) {

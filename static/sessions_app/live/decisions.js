@@ -5,6 +5,9 @@ import { request, urlOf } from "./server.js";
 import { tabMemory } from "./storage.js";
 import { report } from "./trouble.js";
 
+const sessionOf = (card) => card.closest("[data-session]").dataset.session;
+const draftOf = (card) => `form:${sessionOf(card)}:${card.dataset.request ?? `call:${card.dataset.call}`}`;
+
 /** While it is on its way, and once it has arrived, the card takes no other. Returns whether it arrived. */
 async function submit(card, url, body) {
   const slot = card.querySelector("[data-trouble]");
@@ -17,6 +20,7 @@ async function submit(card, url, body) {
   report(slot, null);
   try {
     await request("POST", url, body);
+    tabMemory.set(draftOf(card), null);
     return true;
   } catch (error) {
     report(slot, error);
@@ -25,8 +29,9 @@ async function submit(card, url, body) {
   }
 }
 
-/** What is typed into a question's form outlives a reload. */
-function keepDraft(card, name) {
+/** What is typed into a card, be it a reason or an answer, outlives a reload. */
+function keepDraft(card) {
+  const name = draftOf(card);
   const fields = [...card.querySelectorAll("input, select, textarea")];
   const stateOf = (field) => (field.type === "radio" ? "checked" : "value");
   tabMemory.get(name)?.forEach((saved, index) => {
@@ -43,7 +48,6 @@ function keepDraft(card, name) {
 
 /** Make the cards inside `root` work. Each is inside an element with `data-session`. */
 export function handleDecisions(root, onDecided = () => {}) {
-  const sessionOf = (card) => card.closest("[data-session]").dataset.session;
   const decide = (approved) => async (button) => {
     const card = button.closest("[data-call]");
     const reason = approved ? undefined : card.querySelector("[name=reason]").value.trim();
@@ -51,10 +55,8 @@ export function handleDecisions(root, onDecided = () => {}) {
     if (await submit(card, url, { approved, reason })) onDecided(card, approved);
   };
   onAction(root, { approve: decide(true), deny: decide(false) });
-  const draftOf = (card) => `form:${sessionOf(card)}:${card.dataset.request}`;
-  root.addEventListener("unbroken:form", ({ target: card }) => keepDraft(card, draftOf(card)));
-  root.addEventListener("unbroken:input", async ({ target: card, detail: { value } }) => {
-    const url = urlOf("input", sessionOf(card), card.dataset.request);
-    if (await submit(card, url, { value })) tabMemory.set(draftOf(card), null);
-  });
+  root.addEventListener("unbroken:form", ({ target: card }) => keepDraft(card));
+  root.addEventListener("unbroken:input", ({ target: card, detail: { value } }) =>
+    submit(card, urlOf("input", sessionOf(card), card.dataset.request), { value }),
+  );
 }

@@ -21,8 +21,9 @@ export class Refusal extends Error {
     const { status, headers, type } = response;
     // None of our addresses redirects, so the host's middleware or a proxy wants a sign-in.
     if (type === "opaqueredirect") return new Refusal(401, "redirected");
-    const { code, error } = await response.json().catch(() => ({}));
-    return new Refusal(status, code ?? `status_${status}`, error, headers.get("Retry-After"));
+    const { code, error, sharedBy } = await response.json().catch(() => ({}));
+    const refusal = new Refusal(status, code ?? `status_${status}`, error, headers.get("Retry-After"));
+    return Object.assign(refusal, { sharedBy });
   }
 
   /** Whether trying again later may succeed. */

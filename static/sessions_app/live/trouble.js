@@ -3,20 +3,25 @@
 import { duration, onAction, part, showOnly, word } from "../dom.js";
 import { Refusal, settings } from "./server.js";
 
-export function explain(error) {
-  if (!(error instanceof Refusal)) return word("network");
-  // Only the server knows whether a guest's limit is their own, or one that all guests share.
-  const limit = error.status === 429;
-  const own = limit && !settings.owner ? null : word(limit ? `429_${error.code}` : error.code);
-  if (!own) return error.message || word("failure", error.status);
-  return limit && error.retryAfterMs > 2000
-    ? `${own} ${word("ends", duration(error.retryAfterMs / 1000))}`
-    : own;
+const sentences = (...texts) => texts.filter(Boolean).join(" ");
+const isLimit = ({ status, code }) => status === 429 || code === "token_budget";
+
+/** Whose limit it is and when it ends, if it is one of ours. A host's own has only the server's words. */
+function explainLimit({ status, code, sharedBy, retryAfterMs }) {
+  const cause = (sharedBy && word(`shared_${code}`)) || word(`${status}_${code}`);
+  const ends = retryAfterMs > 2000 && word("ends", duration(retryAfterMs / 1000));
+  return cause && sentences(cause, ends, !settings.owner && word(`limit_of_${sharedBy ?? "guest"}`));
 }
 
-function wayOut({ status, code }) {
-  if (["other_caller", "csrf", "out_of_date"].includes(code)) return "reload";
-  return (status === 401 || ((status === 429 || code === "token_budget") && !settings.owner)) && "sign-in";
+export function explain(error) {
+  if (!(error instanceof Refusal)) return word("network");
+  const own = isLimit(error) ? explainLimit(error) : word(error.code);
+  return own || error.message || word("failure", error.status);
+}
+
+function wayOut(error) {
+  if (["other_caller", "csrf", "out_of_date"].includes(error.code)) return "reload";
+  return (error.status === 401 || (isLimit(error) && !settings.owner)) && "sign-in";
 }
 
 /**
@@ -26,7 +31,7 @@ function wayOut({ status, code }) {
 export function report(slot, error, { retry, then } = {}) {
   if (!error) return slot.replaceChildren();
   const notice = part("trouble");
-  notice.querySelector("span").textContent = [explain(error), then && word(then)].filter(Boolean).join(" ");
+  notice.querySelector("span").textContent = sentences(explain(error), then && word(then));
   showOnly(notice, "data-way", wayOut(error), retry && error.passing !== false && "retry");
   onAction(notice, {
     reload: () => location.reload(),
