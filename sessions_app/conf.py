@@ -83,6 +83,7 @@ class Config(_Section):
 
     guests: bool = False
     cors_origins: list[str] = []
+    file_storage: str = ""  # a key of STORAGES; otherwise files are in the database
     keep_events_days: Amount | None = None
     keep_conversations_days: Amount | None = None
 
@@ -91,9 +92,11 @@ class Config(_Section):
     max_streams_per_user: Limit = 64
     max_tokens_per_day: Limit = 0
     max_guest_tokens_per_day: Size = 1_000_000
+    max_stored_bytes_per_user: Limit = 1024 * MIB
     max_active_per_worker: Limit = 2000
     max_background: Size = 16
     max_body_bytes: Size = 4 * MIB
+    max_file_bytes: Size = 20 * MIB
     max_answer_bytes: Size = 8 * MIB
     max_answer_seconds: Seconds = 3600
     max_tool_rounds: Size = 25

@@ -1,6 +1,6 @@
 from django.urls import path, re_path
 
-from .web import cards, conversations, health, metrics, openapi, sessions
+from .web import cards, conversations, files, health, metrics, openapi, sessions
 from .web.dialects import urls as dialects
 from .web.pages import urls as pages
 
@@ -16,6 +16,7 @@ urlpatterns = [
     path("sessions/<session_id>/feedback", sessions.feedback_view, name="feedback"),
     path("healthz", health.healthz, name="healthz"),
     *conversations.urlpatterns,
+    *files.urlpatterns,
     *dialects.urlpatterns,
     *metrics.urlpatterns,
     *openapi.urlpatterns,

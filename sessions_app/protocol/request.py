@@ -1,6 +1,6 @@
 """What a session was asked, with all that any worker needs in order to answer as the first would."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import msgspec
 
@@ -9,7 +9,23 @@ class Text(msgspec.Struct, tag_field="type", tag="text"):
     text: str
 
 
-PromptPart = Text
+FileKind = Literal["image", "pdf", "text", "other"]  # only a tool's file is "other"
+
+
+class File(msgspec.Struct, rename="camel", frozen=True):
+    """A stored file, without its bytes."""
+
+    id: str
+    name: str
+    media_type: str
+    size: int
+
+
+class Attached(msgspec.Struct, tag_field="type", tag="file"):
+    file: File
+
+
+PromptPart = Text | Attached
 
 
 class Request(msgspec.Struct, omit_defaults=True):
@@ -22,6 +38,10 @@ class Request(msgspec.Struct, omit_defaults=True):
     @property
     def text(self) -> str:
         return "\n\n".join(part.text for part in self.parts if isinstance(part, Text))
+
+    @property
+    def files(self) -> list[File]:
+        return [part.file for part in self.parts if isinstance(part, Attached)]
 
     def to_columns(self) -> dict[str, str]:
         """The text has a column to itself, in which it can be searched."""

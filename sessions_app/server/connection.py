@@ -1,25 +1,47 @@
-"""One HTTP request under Daphne, with what Daphne lacks: a body limit and back-pressure."""
+"""One HTTP request under Daphne, with what Daphne lacks: a body limit, and back-pressure both ways."""
 
 import asyncio
 import contextlib
-from typing import Any
+import io
+from collections import deque
+from functools import cached_property
+from typing import IO, Any
 from urllib.parse import unquote
 
 from daphne.http_protocol import WebRequest
 from twisted.internet import tcp
 
-from ..conf import config
-from ..errors import TooLarge
 from ..runtime import descriptors
-from ..web import body_limit
+from ..web import body_limit, routes
 from ..web.handler import Handler
 
 LINGER_SECONDS = 2
+ALWAYS_ALLOWED_BYTES = 2**16  # by the server: the application still applies a lower limit
+PIECE_BYTES = 2**18
+
+
+class _Spooled(deque[dict[str, Any]]):
+    """An application's incoming messages, with a body that is read from its file as they are taken."""
+
+    def __init__(self, body: IO[bytes]) -> None:
+        self._body = body
+        body.seek(0)
+        super().__init__([self._next_piece()])
+
+    def popleft(self) -> dict[str, Any]:
+        if (message := super().popleft()).get("more_body"):
+            self.appendleft(self._next_piece())
+        return message
+
+    def _next_piece(self) -> dict[str, Any]:
+        if not (piece := self._body.read(PIECE_BYTES)):
+            self._body.close()
+        return {"type": "http.request", "body": piece, "more_body": bool(piece)}
 
 
 class Request(WebRequest):  # type: ignore[misc]
     _received = 0
-    _judged = _refused = False
+    _refused = False
     writable: asyncio.Event | None = None  # set while the reader is behind, to wait on
 
     def __init__(self, *args: Any) -> None:
@@ -46,6 +68,17 @@ class Request(WebRequest):  # type: ignore[misc]
                 self.pauseProducing()
             super().requestReceived(*args)
 
+    def process(self) -> Any:
+        if self._received <= PIECE_BYTES:
+            return super().process()
+        # Twisted has spooled the body to a file, and Daphne would read all of it into a queue.
+        body: IO[bytes] = vars(self)["content"]
+        self.content = io.BytesIO()
+        processing = super().process()
+        if self.application_queue is not None:
+            self.application_queue._queue = _Spooled(body)
+        return processing
+
     def _close_if_crowded(self) -> None:
         """The last descriptors take turns, so that Stop and /healthz still get through."""
         transport = self.channel.transport
@@ -54,17 +87,19 @@ class Request(WebRequest):  # type: ignore[misc]
             self.setHeader(b"Connection", b"close")
 
     def _check_size(self, size: int) -> None:
-        if size <= config().max_body_bytes or self._judged:
-            return
-        self._judged = True
+        if size > ALWAYS_ALLOWED_BYTES and not self._refused and self._limit and size > self._limit:
+            self._refuse(self._limit)
+
+    @cached_property
+    def _limit(self) -> int | None:
         path = unquote(self.channel._path.partition(b"?")[0])
         scope = {"method": "POST", "path": path, "root_path": self.server.root_path}
-        if any(handler.limits_body(scope) for handler in Handler.loaded):
-            self._refuse()
+        route = routes.route_of(scope)
+        return min(filter(None, (handler.body_limit_of(route) for handler in Handler.loaded)), default=None)
 
-    def _refuse(self) -> None:
+    def _refuse(self, limit: int) -> None:
         self._refused = True
-        response = body_limit.early_reply(TooLarge(config().max_body_bytes), self.getHeader(b"Origin") or b"")
+        response = body_limit.early_reply(body_limit.too_large(limit), self.getHeader(b"Origin") or b"")
         response["Content-Length"], response["Connection"] = len(response.content), "close"
         self.requestHeaders.removeHeader(b"Expect")
         self.channel.transport.write(b"HTTP/1.1 413 Content Too Large\r\n" + response.serialize())

@@ -14,9 +14,9 @@ from .. import assistants
 from ..assistants import Action
 from ..conf import config
 from ..errors import BadRequest, Forbidden, NotFound
-from ..models import NAME_LENGTH, Conversation, Session
+from ..models import NAME_LENGTH, Conversation, Session, StoredFile
 from ..protocol.text import clean
-from . import sql
+from . import files, sql
 from .guests import Marks
 
 OwnerId = Any  # the user model's primary key, or None
@@ -135,6 +135,44 @@ def require_session(caller: Caller, session_id: UUID, action: Action = "read") -
 def conversation_of(session_id: UUID) -> Conversation | None:
     """Unchecked: pass it to `may`, `may_decide` or `require`."""
     return next(iter(Conversation.objects.raw(_CONVERSATION_OF_SESSION, [session_id.hex])), None)
+
+
+def file(caller: Caller, file_id: UUID) -> StoredFile:
+    found = files.present().filter(id=file_id).first()
+    if not (found and _may_read_file(caller, found)):
+        raise NotFound("file")
+    return found
+
+
+def attachable(caller: Caller, file_ids: Sequence[UUID], to: Conversation | None) -> list[StoredFile]:
+    """The caller's own uploads, and those that the conversation has already, as for an edit."""
+    found = files.present().in_bulk(file_ids)
+    there = set(to.attachments.filter(file__in=file_ids).values_list("file_id", flat=True)) if to else ()
+    for file_id in file_ids:
+        each = found.get(file_id)
+        if not (each and (file_id in there or (_uploaded(caller, each) and _may_read_file(caller, each)))):
+            raise NotFound("file")
+    return [found[file_id] for file_id in file_ids]
+
+
+def own_file(caller: Caller, digest: str) -> StoredFile | None:
+    """One that the caller has given before. Another guest's would be a key to their conversation's file."""
+    if not (caller.user or caller.site or caller.marks):
+        return None
+    browser = caller.marks.browser if caller.marks else ""
+    same = files.present().filter(owner=caller.owner_id, digest=digest, browser=browser)
+    return next((each for each in same if _uploaded(caller, each) and _may_read_file(caller, each)), None)
+
+
+def _uploaded(caller: Caller, found: StoredFile) -> bool:
+    return found.owner_id == caller.owner_id and bool(caller.user or caller.site or found.guest)
+
+
+def _may_read_file(caller: Caller, found: StoredFile) -> bool:
+    """Once it is attached, the conversations decide, also for whoever uploaded it."""
+    if found.expires_at:
+        return _uploaded(caller, found) and caller.scope in (None, found.scope)
+    return any(may(caller, "read", each) for each in Conversation.objects.filter(attachments__file=found))
 
 
 def keyed(caller: Caller, client_key: str) -> QuerySet[Conversation]:

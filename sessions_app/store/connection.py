@@ -134,11 +134,13 @@ class Job:
                 if self._given_up:
                     database.close()  # a cancel that is still on its way must not hit the next job
 
-    async def within(self, seconds: float | None, outcome: Awaitable[Result]) -> Result:
+    async def within(
+        self, seconds: float | None, outcome: Awaitable[Result], queue_seconds: float = QUEUE_SECONDS
+    ) -> Result:
         """Wait for the outcome, and give up if the job gets no thread soon or does not end in time."""
         try:
             async with asyncio.timeout(seconds) as limit:
-                queueing = asyncio.get_running_loop().call_later(QUEUE_SECONDS, self._leave_queue, limit)
+                queueing = asyncio.get_running_loop().call_later(queue_seconds, self._leave_queue, limit)
                 try:
                     return await outcome
                 finally:

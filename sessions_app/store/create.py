@@ -10,7 +10,7 @@ from ..errors import Busy, NotFound, Refusal
 from ..models import LIVE, Conversation, Session
 from ..protocol.events import Note, Record, Start
 from ..protocol.phases import Phase
-from . import access, db, decisions, limits, sql
+from . import access, db, decisions, files, limits, sql
 from .claims import Claim
 from .commit import Append, insert
 from .intake import Ask, NewSession
@@ -55,6 +55,8 @@ def create(new: NewSession, holder: Holder | None = None, *, replace_waiting: bo
             sql.update(Conversation, {"id": conversation.id}, updated_at=timezone.now())
         else:
             sql.insert(conversation := _new_conversation(new))
+        if new.request.files and not ask.continues:
+            files.attach(conversation.id, new.request.files)
         queued = bool(ahead) or ask.background
         holder = None if queued else holder
         last_model = newest.model if newest and newest.model in new.model_names else None
@@ -122,12 +124,13 @@ def _locked_conversation(new: NewSession) -> Conversation | None:
 
 
 def _new_conversation(new: NewSession) -> Conversation:
+    words = new.request.text or ", ".join(file.name for file in new.request.files)
     return Conversation(
         owner_id=new.ask.caller.owner_id,
         guest=new.guest,
         background=new.ask.background,
         scope=new.ask.caller.scope or "",
-        title=" ".join(new.request.text.lstrip("\ufeff").split(maxsplit=TITLE_LENGTH))[:TITLE_LENGTH],
+        title=" ".join(words.lstrip("\ufeff").split(maxsplit=TITLE_LENGTH))[:TITLE_LENGTH],
         client_key=new.ask.conversation_key,
         data=new.data,
         **new.place._asdict(),

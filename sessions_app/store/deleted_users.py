@@ -10,7 +10,7 @@ from typing import Any
 from django.db.models import Q
 
 from ..models import LIVE, UNFINISHED, Conversation, DeletedUser, Session, UsageRecord
-from . import db, decisions, limits, removal
+from . import db, decisions, files, limits, removal
 from .removal import Removed
 
 RECORDS_AT_ONCE = 1000
@@ -27,6 +27,7 @@ def forget_user(instance: Any, **_: object) -> None:
         for session_id in theirs.order_by("id").values_list("id", flat=True):
             decisions.cancel(session_id)
         conversations.update(owner=None)
+        files.forget_owner(owner)
         DeletedUser.objects.create(owner_id=owner)
 
 

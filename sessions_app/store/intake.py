@@ -26,15 +26,16 @@ from ..errors import BadRequest, Forbidden, NotFound, Refusal
 from ..models import NAME_LENGTH, Conversation, Session
 from ..protocol.answer import decode_answer
 from ..protocol.phases import Phase
-from ..protocol.request import Request, Text
+from ..protocol.request import Attached, Request, Text
 from ..protocol.text import clean, clean_json
-from . import access
+from . import access, files
 from .access import Caller, Place
 
 logger = logging.getLogger(__name__)
 
 WhenBusy = Literal["refuse", "queue", "interrupt"]
 
+MOST_FILES = 10
 DATA_BYTES = 2**16
 CONTEXT_BYTES = 2**20
 # What looking something up by a client's data raises, if that data is missing or of the wrong kind.
@@ -46,6 +47,7 @@ class Ask(msgspec.Struct, kw_only=True):
 
     caller: Caller
     prompt: Any = None
+    files: list[UUID] = []  # of stored files
     conversation_id: UUID | None = None
     parent_id: UUID | UnsetType | None = UNSET  # unset: the conversation's newest session
     model: str | None = None
@@ -66,11 +68,15 @@ class Ask(msgspec.Struct, kw_only=True):
     id: UUID = msgspec.field(default_factory=uuid4)
 
     def __post_init__(self) -> None:
+        self.files = list(dict.fromkeys(self.files))
+        check_file_count(len(self.files))
         if self.continues:
-            if self.prompt:
+            if self.prompt or self.files:
                 raise BadRequest("Send either a prompt or continues, not both.")
         elif not isinstance(self.prompt, str) or not self.prompt.replace("\ufeff", "").strip():
-            raise BadRequest("prompt is required", "prompt_required")
+            if not (self.files and isinstance(self.prompt, str | None)):
+                raise BadRequest("prompt is required", "prompt_required")
+            self.prompt = ""
         self.prompt = clean(self.prompt or "")
         if self.when_busy not in get_args(WhenBusy):
             raise BadRequest(f"whenBusy must be one of: {', '.join(get_args(WhenBusy))}.")
@@ -93,6 +99,7 @@ class Ask(msgspec.Struct, kw_only=True):
             "assistant": self.assistant,
             "data": self.data and _json(self.data, "data", DATA_BYTES),
             "continues": self.continues,
+            "files": self.files,
             "subject": self.subject is not None and place_of("", self.subject),
         }
         always = (self.prompt, self.conversation_id, self.conversation_key, self.parent_id, self.model)
@@ -125,6 +132,8 @@ def prepare(ask: Ask, request: HttpRequest | None = None) -> NewSession:
     if cut and not can_continue(cut):
         message = "Only a model's own answer that was stopped, or cut off at its length limit, can go on."
         raise BadRequest(message, "cannot_continue")
+    allowed = access.attachable(caller, ask.files, conversation) if ask.files else []
+    attached = [Attached(files.described(each)) for each in allowed]
     data: dict[str, Any] = {}
     if request is None:
         place, context = place_of(assistant.name, ask.subject), _given_context(ask, conversation)
@@ -133,7 +142,7 @@ def prepare(ask: Ask, request: HttpRequest | None = None) -> NewSession:
         with refusing(assistant, "get_context"):
             context = assistant.get_context(request, data)
     stored = Request(
-        parts=[Text(cut.prompt if cut else ask.prompt)],
+        parts=cut.asked.parts if cut else [Text(ask.prompt), *attached],
         context=json.loads(_json(context, "context", CONTEXT_BYTES)),
         language=translation.get_language() or "",
         time_zone=getattr(timezone.get_current_timezone(), "key", ""),
@@ -152,6 +161,11 @@ def prepare(ask: Ask, request: HttpRequest | None = None) -> NewSession:
         model_names=assistant.model_names,
         guest=not caller.user and (conversation.guest if conversation else not sites_own),
     )
+
+
+def check_file_count(count: int) -> None:
+    if count > MOST_FILES:
+        raise BadRequest(f"A message may have at most {MOST_FILES} files.", "too_many_files")
 
 
 def choose(name: str | None, from_python: bool = False) -> Assistant:

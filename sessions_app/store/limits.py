@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from ..conf import config
 from ..errors import Refusal
-from ..models import LIVE, GuestSession, OpenStream, Session, UsageRecord
+from ..models import LIVE, GuestSession, OpenStream, Session, StoredFile, UsageRecord
 from ..protocol.phases import Phase
 from ..protocol.text import byte_length, estimate_tokens
 from . import db, sql
@@ -121,12 +121,28 @@ def reserve(session: Session, spent: int, needed: int) -> None:
     `spent` is what the session's earlier requests used. It all counts toward the day when it began.
     """
     with db.transaction(lock_name(session.owner_id, "starts")):
-        stored = GuestSession.objects.filter(pk=session.id).values_list(*Marks._fields)
-        marks = Marks(*row) if session.guest and (row := stored.first()) else None
-        for share in _shares(session.owner_id, marks, _budget(session.owner_id), TOKEN_PARTS):
+        for share in _shares(session.owner_id, marks_of(session), _budget(session.owner_id), TOKEN_PARTS):
             what = "With the conversation so far, the next request to the model needs"
             _check_tokens(share, session.id, day_of(session.created_at), spent, needed, what)
         sql.update(Session, {"id": session.id}, tokens=spent + needed)
+
+
+def marks_of(session: Session) -> Marks | None:
+    stored = GuestSession.objects.filter(pk=session.id).values_list(*Marks._fields)
+    return Marks(*row) if session.guest and (row := stored.first()) else None
+
+
+def admit_file(caller: Caller, weight: int) -> None:
+    """Call this under the caller's lock, in the transaction that stores the file's row."""
+    if caller.site:
+        return
+    kept = StoredFile.objects.filter(owner=caller.owner_id, guest=not caller.user)
+    kept = kept.exclude(expires_at__lte=timezone.now())
+    for share in _shares(caller.owner_id, caller.marks, config().max_stored_bytes_per_user, TOKEN_PARTS):
+        if kept.filter(share.marked).aggregate(sum=Sum("weight", default=0))["sum"] + weight > share.most:
+            advice = " Delete a conversation that has files." if share.is_own else ""
+            message = f"{share.who} have no room for this file (the limit is {share.most:,} bytes).{advice}"
+            raise share.refusal("file_quota", message, None, 413)
 
 
 def _budget(owner_id: OwnerId) -> int:

@@ -169,6 +169,7 @@ def snapshot(session: Session) -> dict[str, Any]:
         "conversationId": str(session.conversation_id),
         "parentId": session.parent_id and str(session.parent_id),
         "prompt": session.prompt,
+        "files": msgspec.to_builtins(session.asked.files),
         "model": session.model,
         "assistant": session.assistant or None,
         "createdAt": session.created_at.isoformat(),

@@ -15,7 +15,7 @@ from django.utils import timezone
 from ..conf import config
 from ..models import LIVE, UNFINISHED, Conversation, DeletedUser, Session
 from ..protocol.phases import Phase
-from . import db, decisions, deleted_users, guests, removal
+from . import db, decisions, deleted_users, files, guests, removal
 from .removal import LOCK, Removed
 
 SCANNED_AT_ONCE = 300
@@ -59,6 +59,7 @@ def prune() -> Iterator[Removed]:
     """Apply the retention settings."""
     if config().keep_conversations_days is not None:
         yield from _hide_expired()
+    yield from (Removed() for _ in files.release_orphans())
     yield from purge()
     if config().guests:  # each may have left a Django session
         with contextlib.suppress(NotImplementedError):
@@ -88,11 +89,13 @@ def purge() -> Iterator[Removed]:
     hidden = _at_rest().filter(hidden=True).order_by("updated_at").values_list("id", flat=True)
     while conversation_ids := list(hidden[: removal.ROWS_AT_ONCE]):
         yield from removal.delete_sessions(Session.objects.filter(conversation__in=conversation_ids))
+        yield from (Removed() for _ in files.release(conversation_ids))
         with db.transaction(LOCK):
             conversations = removal.delete_rows(Conversation.objects.filter(id__in=conversation_ids))
         yield Removed(conversations)
     yield from deleted_users.anonymise()
     yield from (Removed() for _ in guests.erase_marks())
+    yield from (Removed() for _ in files.remove_expired())
 
 
 def any_to_purge() -> bool:

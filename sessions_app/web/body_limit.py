@@ -8,8 +8,22 @@ from django.http import HttpRequest, HttpResponse
 from ..conf import config
 from ..errors import Refusal, TooLarge
 from .endpoint import allow_origin, refusal_reply
+from .routes import Route
 
 Receive = Callable[[], Awaitable[Any]]
+
+
+FORM_BYTES = 2**16  # what a form has beside its file
+
+
+def of(route: Route | None) -> int:
+    return config().max_file_bytes + FORM_BYTES if route and route.takes_files else config().max_body_bytes
+
+
+def too_large(limit: int) -> Refusal:
+    if limit == (most := config().max_file_bytes) + FORM_BYTES:
+        return Refusal(413, "too_large", f"The file is larger than the limit of {most:,} bytes.")
+    return TooLarge(limit)
 
 
 def early_reply(refusal: Refusal, origin: bytes) -> HttpResponse:
@@ -21,16 +35,16 @@ def early_reply(refusal: Refusal, origin: bytes) -> HttpResponse:
     return response
 
 
-def limited(receive: Receive) -> Receive:
+def limited(receive: Receive, limit: int) -> Receive:
     """For a server that passes a body on as it arrives."""
-    size, limit = 0, config().max_body_bytes
+    size = 0
 
     async def counting() -> Any:
         nonlocal size
         message = await receive()
         size += len(message.get("body", b""))
         if size > limit:
-            raise TooLarge(limit)
+            raise too_large(limit)
         return message
 
     return counting

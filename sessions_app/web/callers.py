@@ -151,6 +151,14 @@ def guest_marks(request: HttpRequest) -> Marks:
     return Marks.of(secret, request.META.get("REMOTE_ADDR", ""))
 
 
+def marked(request: HttpRequest, caller: Caller) -> Caller:
+    """The caller of a request that stores something: a new browser's first counts toward its own share."""
+    if caller.user:
+        return caller
+    guest_secret(request)
+    return caller._replace(marks=guest_marks(request))
+
+
 def guest_conversations(request: HttpRequest) -> list[str]:
     """The ids that this browser's Django session remembers, newest first."""
     return list(request.session.get(GUEST_LIST, []))

@@ -1,6 +1,5 @@
 """A file that is made while it is sent, so that neither a large file nor a slow reader costs memory."""
 
-import unicodedata
 from collections.abc import Callable, Iterable
 from itertools import chain
 
@@ -9,10 +8,6 @@ from django.utils.http import content_disposition_header
 
 from . import visit
 from .pieces import in_chunks, pulled
-
-NAME_BYTES = 240  # file systems allow 255, and a browser may add " (1)"
-_NOT_IN_NAMES = set('\\/:*?"<>|\ufeff')
-_REORDERING = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
 
 
 def download(
@@ -33,16 +28,3 @@ def download(
     # Our handler would read a synchronous body whole, as WSGI and Django's test clients would any other.
     body = pulled(chunks) if visit.KEY in getattr(request, "scope", {}) else chunks
     return StreamingHttpResponse(body, content_type=content_type, headers=headers)
-
-
-def file_name(title: str) -> str:
-    """The title, without what a file system refuses or what could disguise the file's type."""
-
-    def is_safe(character: str) -> bool:
-        control = (
-            unicodedata.category(character) == "Cc" or unicodedata.bidirectional(character) in _REORDERING
-        )
-        return not control and character not in _NOT_IN_NAMES
-
-    words = "".join(character if is_safe(character) else " " for character in title).split()
-    return " ".join(words).encode()[:NAME_BYTES].decode(errors="ignore").strip(". ")

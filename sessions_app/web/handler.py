@@ -55,8 +55,8 @@ class Handler(ASGIHandler):
         )
         self.loaded.add(self)
 
-    def limits_body(self, scope: Scope) -> bool:
-        return self._limit_all_bodies or bool(routes.route_of(scope))
+    def body_limit_of(self, route: Route | None) -> int | None:
+        return body_limit.of(route) if route or self._limit_all_bodies else None
 
     async def __call__(self, scope: Any, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -66,8 +66,8 @@ class Handler(ASGIHandler):
         visit = scope[KEY] = Visit(worker.current())
         _scope.set(scope)
         route = routes.route_of(scope)
-        if route or self._limit_all_bodies:
-            receive = body_limit.limited(receive)
+        if limit := self.body_limit_of(route):
+            receive = body_limit.limited(receive, limit)
         try:
             if route:
                 await self._serve(route, scope, receive, send)
@@ -104,7 +104,9 @@ class Handler(ASGIHandler):
         threads: Any = route.lane.executor(routes.shares_of(scope, route.lane))
         # Through asgiref, so that an async middleware runs on this loop, and what it wraps on that thread.
         hop = sync_to_async(job.run, thread_sensitive=False, executor=threads)
-        return await job.within(route.seconds, hop(partial(self._through_middleware, scope, body)))
+        return await job.within(
+            route.seconds, hop(partial(self._through_middleware, scope, body)), route.queue_seconds
+        )
 
     def _through_middleware(self, scope: Scope, body: IO[bytes]) -> HttpResponseBase:
         with body:

@@ -14,7 +14,7 @@ from ..protocol.fold import Answer
 from ..store.conversations import QUERY_LIMIT, TITLE_LIMIT
 from ..store.decisions import REASON_LIMIT
 from ..store.feedback import COMMENT_LIMIT, Rating
-from ..store.intake import WhenBusy
+from ..store.intake import MOST_FILES, WhenBusy
 from .endpoint import json_reply, public_endpoint
 
 Json = dict[str, Any]
@@ -31,7 +31,7 @@ REFUSALS = {
     401: "No sign-in, an unknown or revoked token, or an inactive user.",
     403: "The caller may read but not do this, the CSRF check failed, or a guest's origin is not listed.",
     404: "Unknown, deleted, outside the caller's scope, or not theirs to read.",
-    413: "The body is too large, or the prompt can never fit the budget.",
+    413: "The body or the file is too large, the quota is full, or the prompt can never fit the budget.",
     429: "One of the caller's limits is reached. See `Retry-After`.",
     503: "The worker is full or shutting down, or the database is away. See `Retry-After`.",
 }
@@ -98,6 +98,7 @@ def _session_paths() -> Json:
         "whenBusy": _or_null({"enum": get_args(WhenBusy)}) | {"description": "By default `refuse`."},
     }
     prompt = TEXT | {"pattern": r"\S", "examples": ["What is the weather in Shanghai?"]}
+    files = {"type": "array", "items": ID, "maxItems": MOST_FILES, "description": "From `POST /files`."}
     continues = ID | {"description": "A session that was stopped or cut off, whose answer is to go on."}
     frames = {
         "description": "Server-sent events, each a `Frame`.",
@@ -112,7 +113,13 @@ def _session_paths() -> Json:
             "422": _refused("The key was used with another body."),
         },
         _parameter("header", "Idempotency-Key", TEXT, "The same key and body give the same reply."),
-        body={"anyOf": [_object(new, prompt=prompt), _object(new, continues=continues)]},
+        body={
+            "anyOf": [
+                _object(new | {"files": _or_null(files)}, prompt=prompt),
+                _object(new | {"prompt": _or_null(TEXT)}, files=files | {"minItems": 1}),
+                _object(new, continues=continues),
+            ]
+        },
     )
     stream = _operation(
         "streamSession",
@@ -209,6 +216,32 @@ def _conversation_paths() -> Json:
     }
 
 
+def _file_paths() -> Json:
+    file = _parameter("path", "fileId", ID, "From `POST /files`, a snapshot or a `file` event.")
+    content = {"type": "string", "format": "binary"}
+    upload = _operation(
+        "uploadFile",
+        "Store an image, a PDF or a text file, to attach it to a message",
+        {
+            "201": _reply("It is kept for a day, or as long as a conversation has it.", _named("File")),
+            "415": _refused("It is of another kind, locked or damaged."),
+        },
+    )
+    form = {"required": True, "content": {"multipart/form-data": {"schema": _object(file=content)}}}
+    read = {
+        "200": {"description": "Its bytes.", "content": {"*/*": {"schema": content}}},
+        "304": _reply("The caller's copy is current."),
+    }
+    discarded = {"204": _reply("It is gone."), "409": _refused("A message has it.")}
+    return {
+        "/files": {"post": upload | {"requestBody": form}},
+        "/files/{fileId}": {
+            "get": _operation("getFile", "Download a file", read, file),
+            "delete": _operation("discardFile", "Delete an upload that no message has", discarded, file),
+        },
+    }
+
+
 @cache
 def _schemas() -> Json:
     (event, _), schemas = msgspec.json.schema_components(
@@ -220,6 +253,7 @@ def _schemas() -> Json:
         conversationId=ID,
         parentId=_or_null(ID),
         prompt=TEXT,
+        files=_array("File"),
         model=TEXT,
         assistant=_or_null(TEXT),
         createdAt=TIME,
@@ -232,6 +266,7 @@ def _schemas() -> Json:
         "Event": {"allOf": [_object(id=CURSOR), event]},
         "Snapshot": _object(**session["properties"], text=TEXT, **answer),
         "Conversation": _object(id=ID, title=TEXT, createdAt=TIME, updatedAt=TIME),
+        "File": _object(id=ID, name=TEXT, mediaType=TEXT, size={"type": "integer"}),
         "Refusal": _object({"sharedBy": {"enum": ["network", "guests"]}}, error=TEXT, code=TEXT),
     }
 
@@ -252,6 +287,7 @@ def _document(request: HttpRequest) -> HttpResponse:
             "security": [{"token": []}, {"signIn": []}, *([{}] if config().guests else [])],
             "paths": _session_paths()
             | _conversation_paths()
+            | _file_paths()
             | {"/healthz": {"get": health | {"security": []}}},
             "components": {
                 "schemas": _schemas(),

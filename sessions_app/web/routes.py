@@ -10,7 +10,7 @@ from django.core.handlers.asgi import get_script_prefix
 from django.http.cookie import parse_cookie
 from django.urls import Resolver404, ResolverMatch, get_resolver, resolve
 
-from ..store.connection import HUNG_SECONDS
+from ..store.connection import HUNG_SECONDS, QUEUE_SECONDS
 from ..store.lanes import Lane, Share, Shares
 
 Scope = dict[str, Any]
@@ -24,11 +24,15 @@ ADMIN_SECONDS = 30
 class Route(NamedTuple):
     lane: Lane
     seconds: float | None = HUNG_SECONDS  # then the request gets 503, and its queries are stopped
+    queue_seconds: float = QUEUE_SECONDS
+    takes_files: bool = False  # so its body may be as large as one
 
 
 URGENT = Route(Lane("urgent", 6, fresh=True))  # Stop, decisions and /healthz
 ORDINARY = Route(Lane("request", 9, fresh=True))
 SLOW = Route(Lane("page", 6, fresh=True))  # pages, searches and exports
+# A page sends a message's files all at once, and they take turns.
+UPLOAD = Route(Lane("upload", 6, fresh=True), 240, queue_seconds=120, takes_files=True)
 RECHECK = Route(Lane("recheck", 3, fresh=True))  # whether open streams may stay open
 _ADMIN_READ, _ADMIN_ACTION = Route(SLOW.lane, ADMIN_SECONDS), Route(SLOW.lane, None)
 

@@ -22,7 +22,7 @@ from ..store.create import earlier
 from ..store.decisions import REASON_LIMIT
 from ..store.intake import Ask
 from .bodies import json_body
-from .callers import GUEST_KEY_LENGTH, guest_marks, guest_secret, remember_for_guest
+from .callers import GUEST_KEY_LENGTH, guest_secret, marked, remember_for_guest
 from .endpoint import endpoint, json_reply, public_endpoint
 from .routes import URGENT, on
 from .visit import Check, visit_of, worker_of
@@ -37,6 +37,7 @@ Reason = Annotated[str, msgspec.Meta(max_length=REASON_LIMIT)]
 
 class _Create(msgspec.Struct, rename="camel"):
     prompt: Any = None
+    files: list[str] | None = None
     conversation_id: str | None = None
     parent_id: str | UnsetType | None = UNSET
     model: str | None = None
@@ -69,10 +70,7 @@ class _Feedback(msgspec.Struct):
 
 def start(request: HttpRequest, ask: Ask) -> Session:
     """Start a session for an HTTP caller, under their `Idempotency-Key` if they sent one."""
-    caller = ask.caller
-    if not caller.user:
-        guest_secret(request)  # a new browser's first message already counts toward its own share
-        ask.caller = caller._replace(marks=guest_marks(request))
+    caller = ask.caller = marked(request, ask.caller)
     if key := request.META.get("HTTP_IDEMPOTENCY_KEY", "").strip():
         short = not caller.user and len(key) < GUEST_KEY_LENGTH
         whose = f"guest {guest_secret(request)}" if short else f"user {caller.owner_id}"
@@ -94,6 +92,7 @@ def create(request: HttpRequest, caller: Caller) -> HttpResponseBase:
     ask = Ask(
         caller=caller,
         prompt=body.prompt,
+        files=[access.parse_id(each, "file") for each in body.files or ()],
         conversation_id=access.optional_id(body.conversation_id, "conversation"),
         parent_id=body.parent_id
         if body.parent_id is UNSET

@@ -32,6 +32,9 @@ OPERATIONS = {
     "getConversation": 200,
     "renameConversation": 200,
     "deleteConversation": 204,
+    "uploadFile": 400,  # at least of an empty one
+    "getFile": 200,
+    "discardFile": 409,
     "checkHealth": 200,
 }
 
@@ -42,11 +45,13 @@ def schema(shared_server):
 
 
 def denied_session(client):
-    session = client.create("approve", model="demo")
+    file = client.post("/files", files={"file": ("a.txt", b"words")}).json()["id"]
+    session = client.create("approve", model="demo", files=[file])
     call = client.until(session, "tool_approval")[-1]["toolCallId"]
     client.decide(session, call, False)
     client.cancel(session)
     return {
+        "fileId": file,
         "sessionId": session,
         "toolCallId": call,
         "requestId": call,
@@ -110,7 +115,7 @@ def test_the_document_has_every_core_route_and_field(schema, owner):
         f"{method} {re.sub('<.*?>', '*', str(each.pattern))}"
         for each in urls.urlpatterns
         for method in getattr(each.callback, "unbroken_handlers", ())
-        if str(each.pattern).startswith(("sessions", "conversations"))
+        if str(each.pattern).startswith(("sessions", "conversations", "files"))
     }
     assert described == served | {"GET healthz"}
     snapshot = schema.raw_schema["components"]["schemas"]["Snapshot"]

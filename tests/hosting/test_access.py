@@ -5,14 +5,18 @@ It also shows that Django's test client reaches each of them inside a test's tra
 
 from types import SimpleNamespace
 from typing import NamedTuple
+from unittest import mock
 
 import pytest
 from django.contrib.auth.models import Group, Permission, User
+from django.core.files.base import ContentFile
 from django.db import transaction
 from django.test import Client
+from django.utils import timezone
 
 from sessions_app import urls
-from sessions_app.models import Conversation, Decision, Session
+from sessions_app.files.facts import Facts
+from sessions_app.models import Conversation, Decision, Session, StoredFile
 from sessions_app.testing import Call, fake_model, run_sessions
 
 from . import settings as desk
@@ -30,6 +34,7 @@ class Case(NamedTuple):
     body: object = None
     shown: str = SECRET
     also_succeeds: set = NONE  # who gets an empty or a new one of their own, in place of a refusal
+    hidden_from: set = NONE  # who may read the conversation, and still gets 404
 
 
 KNOWN = set(PEOPLE) - {"nobody"}
@@ -65,6 +70,9 @@ CASES = {
     "POST sessions/<session_id>/inputs/<request_id>": write(
         "sessions/{asking}/inputs/{question}", {"value": "ok"}
     ),
+    "POST files": own("files"),
+    "GET files/<file_id>": read("files/{file}"),
+    "DELETE files/<file_id>": write("files/{upload}", hidden_from=READERS),
     "GET conversations": own("conversations", OWNER),
     "GET conversations/<conversation_id>": read("conversations/{conversation}"),
     "PATCH conversations/<conversation_id>": write("conversations/{conversation}", {"title": "New"}),
@@ -139,15 +147,22 @@ def ids(clients):
         body = {"prompt": prompt, **fields}
         return SimpleNamespace(**clients["owner"].post("/sessions", body, "application/json").json())
 
+    def upload():
+        """As `POST /files` leaves it, without the process that reads it."""
+        with mock.patch("sessions_app.store.uploads.examine", return_value=Facts("text", "text/plain")):
+            return clients["owner"].post("/files", {"file": ContentFile(SECRET, "a.txt")}).json()["id"]
+
     def last_part(session):
         return clients["owner"].get(f"/sessions/{session.id}").json()["parts"][-1]
 
     with fake_model(f"It is {SECRET}.", Call("refund", {"amount": AMOUNT})):
-        ended = create(f"Is it {SECRET}?")
+        ended = create(f"Is it {SECRET}?", files=[file := upload()])
         run_sessions()
         waiting, asking = create("Refund me"), create("Survey me", assistant="survey")
         run_sessions()
     return {
+        "file": file,
+        "upload": upload(),
         "session": ended.id,
         "conversation": ended.conversationId,
         "response": f"resp_{ended.id.replace('-', '')}",
@@ -173,6 +188,7 @@ def state():
         set(theirs.values_list("id", "title", "hidden")),
         set(Session.objects.filter(conversation__in=theirs).values_list("id", "stopped_by")),
         Decision.objects.count(),
+        StoredFile.objects.filter(expires_at__lte=timezone.now()).count(),
     )
 
 
@@ -185,6 +201,8 @@ def test_who_sees_and_who_changes(route, clients, ids, settings):
         with transaction.atomic(), fake_model(*["Fine."] * 2):
             send = getattr(client, route.split()[0].lower())
             body = {"data": filled(case.body, ids), "content_type": "application/json"} if case.body else {}
+            if route == "POST files":
+                body = {"data": {"file": ContentFile(b"words", "a.txt")}}
             reply = send(f"/{filled(case.path, ids)}", **body)
             text, statuses[person] = reply.getvalue().decode(), reply.status_code
             if reply.status_code < 300:
@@ -201,4 +219,5 @@ def test_who_sees_and_who_changes(route, clients, ids, settings):
     assert succeeded == case.sees | case.changes | case.also_succeeds, statuses
     for person in set(PEOPLE) - succeeded:
         expected = {"nobody": (302, 401), "colleague": (403,), "owner": (403,)}.get(person, (404,))
+        expected = (404,) if person in case.hidden_from else expected
         assert statuses[person] in ((401, 403) if route == "GET metrics" else expected), (person, statuses)

@@ -6,7 +6,7 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
-from sessions_app.web.download import file_name
+from sessions_app.files.names import file_name
 from sessions_app.web.pages.safe_markdown import escaped, fenced, harmless
 
 previewed = MarkdownIt("commonmark").enable("table").render

@@ -11,6 +11,7 @@ from django.utils import translation
 from django.utils.translation import gettext as _
 
 from ...errors import NotFound
+from ...files.names import file_name
 from ...models import Conversation, Session
 from ...protocol.fold import Answer, InputPart, Part, ReasoningPart, TextPart
 from ...protocol.phases import LIVE_PHASES, Phase
@@ -18,7 +19,7 @@ from ...store import access, log
 from ...store.access import Caller
 from ...store.branches import Tree
 from ..conversations import summary
-from ..download import download, file_name
+from ..download import download
 from ..waiting import count_stream
 from .access import conversation_of, page_view
 from .safe_markdown import escaped, fenced, harmless

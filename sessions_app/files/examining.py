@@ -1,0 +1,52 @@
+"""Having a child process read a file. A parser that hangs, crashes or swells then takes no server along."""
+
+import logging
+import os
+import signal
+import subprocess
+import sys
+import threading
+from typing import IO
+
+import msgspec
+
+from .facts import Facts, Unreadable, too_complex
+
+logger = logging.getLogger(__name__)
+
+CPU_SECONDS = 20
+SECONDS = 60
+MEMORY_BYTES = 768 * 2**20
+OUTPUT_BYTES = 32 * 2**20
+
+_children = threading.BoundedSemaphore(4)
+
+
+def examine(source: IO[bytes], output: IO[bytes]) -> Facts:
+    """Both must be real files. Raises `Unreadable`."""
+    limits = map(str, (CPU_SECONDS, MEMORY_BYTES, OUTPUT_BYTES))
+    try:
+        with _children:
+            child = subprocess.run(
+                [sys.executable, "-P", "-m", f"{__package__}.child", str(output.fileno()), *limits],
+                stdin=source,
+                capture_output=True,
+                pass_fds=[output.fileno()],
+                # None of the server's keys. Each of glibc's arenas would count toward the limit on memory.
+                env={"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), "MALLOC_ARENA_MAX": "1"},
+                timeout=SECONDS,
+            )
+    except subprocess.TimeoutExpired:
+        raise too_complex() from None
+    # PDFium aborts when it runs out of memory.
+    if -child.returncode in (signal.SIGXCPU, signal.SIGKILL, signal.SIGABRT, signal.SIGTRAP, signal.SIGILL):
+        raise too_complex()
+    if child.returncode < 0:
+        logger.warning("The process that read a file died of signal %d.", -child.returncode)
+        raise Unreadable("is damaged, and cannot be read.")
+    if child.returncode:
+        raise RuntimeError(f"A file could not be examined: {child.stderr.decode(errors='replace')[-2000:]}")
+    told: Facts | tuple[str, str, int] = msgspec.json.decode(child.stdout, type=Facts | tuple[str, str, int])
+    if isinstance(told, tuple):
+        raise Unreadable(*told)
+    return told
