@@ -21,13 +21,15 @@ from ..protocol.events import (
     Usage,
 )
 from ..protocol.phases import Phase
+from ..protocol.sources import Source
 from ..providers.base import ProviderError as ModelError
 from ..providers.base import Working
 from ..runtime.run import Run
 from ..runtime.run.producer import ProducerContext
 from ..signals import session_ended
 from ..tools import ToolContext, ToolError, tool
-from ..tools.output import Card, Source, ToolOutput
+from ..tools.output import Card, ToolOutput
+from ..tools.progress import progress
 from .approvals import Approval, aapprovals, approvals
 from .handle import SessionHandle, Snapshot
 from .scopes import Spending, aassign_scopes, assign_scopes, ausage, usage
@@ -72,6 +74,7 @@ __all__ = [
     "astart",
     "ausage",
     "get",
+    "progress",
     "session_ended",
     "start",
     "tool",

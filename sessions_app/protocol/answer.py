@@ -29,7 +29,7 @@ class ToolPart(_Part, tag="tool", omit_defaults=True):
     approver: str = ""
     decided_by: str = ""
     undecided: bool = False
-    source_ids: tuple[str, ...] = ()
+    source_ids: list[str] = []
 
 
 class InputPart(_Part, tag="input", omit_defaults=True):

@@ -61,7 +61,7 @@ class ToolResult(_Event, frozen=True, tag="tool_result"):
     output: str
     decided_by: str = ""
     undecided: bool = False  # with `denied`: the answer ended before anyone decided
-    source_ids: tuple[str, ...] = ()  # of the sources that it gave, which come before it in the log
+    source_ids: list[str] = []  # of the sources that it gave, which come before it in the log
 
 
 class InputRequest(_Event, frozen=True, tag="input_request"):

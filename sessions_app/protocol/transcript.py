@@ -7,6 +7,7 @@ import msgspec
 
 from .events import Note
 from .fold import Answer, InputPart, ReasoningPart, TextPart, ToolPart
+from .sources import told
 
 
 class Call(msgspec.Struct, omit_defaults=True):
@@ -48,7 +49,7 @@ def turn_of(prompt: str, answer: Answer, notes: Mapping[int, Note], model: str =
             steps.append(Step())
         step = steps[-1]
         if isinstance(part, ToolPart):
-            step.calls.append(_call_of(part, note))
+            step.calls.append(_call_of(part, note, told(part, answer)))
             if note.ends_step:
                 step.extra, step.fallback = note.step_extra, note.fallback
         elif isinstance(part, TextPart):
@@ -78,8 +79,7 @@ def _question_as_call(part: InputPart) -> Call:
     )
 
 
-def _call_of(part: ToolPart, note: Note) -> Call:
-    output = part.output or ""
+def _call_of(part: ToolPart, note: Note, output: str) -> Call:
     return Call(
         part.tool_call_id, part.name, part.input, part.status, output, note.provider_call_id, note.call_extra
     )

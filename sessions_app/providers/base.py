@@ -8,6 +8,7 @@ import msgspec
 
 from ..conf import Model
 from ..protocol.events import Delta, FinishReason, Usage
+from ..protocol.sources import Source
 from ..protocol.transcript import Turn
 from ..tools import Tool
 
@@ -60,9 +61,10 @@ class ToolCall(msgspec.Struct):
     extra: Any = None
 
 
-class Finish(msgspec.Struct):
+class Finish(msgspec.Struct, omit_defaults=True):
     reason: FinishReason
     extra: Any = None  # comes back as the step's `extra` in later requests
+    sources: list[Source] = []  # that the server reported, in the order of the text's numbers
 
 
 class Working(msgspec.Struct):

@@ -12,6 +12,7 @@ from ..conf import config
 from .definition import Tool, ToolContext
 from .jobs import Job, Result
 from .outcome import Outcome, failed, succeeded, succeeded_async
+from .progress import Reporter, reporter
 
 QUESTION_SECONDS = 600  # a running tool cannot be paused, so it holds its worker while it waits
 
@@ -19,17 +20,21 @@ StartJob = Callable[[str, Callable[[], Any], bool], Job]  # from a name, a funct
 
 
 class RunningCall:
-    def __init__(self, tool: Tool, arguments: dict[str, Any], context: ToolContext, start: StartJob) -> None:
+    def __init__(
+        self, tool: Tool, arguments: dict[str, Any], context: ToolContext, start: StartJob, report: Reporter
+    ) -> None:
         self._tool = tool
         self._arguments = arguments
-        self._context = replace(context, ask=self._ask)
+        self._context = replace(context, ask=self._ask, progress=report)
         self._ask_user = context.ask
         self._seconds = tool.timeout or config().tool_seconds
         self._open_questions = 0
         self._deadline = monotonic() + self._seconds
         is_async = iscoroutinefunction(tool.function)
         name = f"session={context.session_id} The tool {tool.name}"
+        token = reporter.set(report)  # the job copies it, for tools that have no context
         self.job = start(name, self._run_async if is_async else self._run_sync, is_async)
+        reporter.reset(token)
 
     async def outcome(self) -> Outcome:
         result = await self.job.result(self._seconds)

@@ -8,6 +8,8 @@ from uuid import UUID
 
 from django.core.exceptions import ImproperlyConfigured
 
+from .progress import Noted, progress
+
 # Whether a call must be approved, or a function that says so from the context and the arguments.
 Approval = bool | Callable[..., Any]
 
@@ -44,6 +46,7 @@ class ToolContext:
     scope: str = ""
     # From a question and a JSON schema to the user's answer, or None if none came.
     ask: Callable[[str, dict[str, Any]], Awaitable[Any]] = _nobody_answers
+    progress: Callable[[object], Noted] = progress  # shows a line of text beside the running call
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from ..conf import config
 from ..protocol.events import ToolStatus
 from ..protocol.text import byte_length, clean
 from .definition import OutcomeUnknown, ToolError
+from .output import Extras, ToolOutput, extras_of
 from .results import Encoder, WouldBlock, drained, text_of
 
 logger = logging.getLogger(__name__)
@@ -37,6 +38,7 @@ class Outcome:
     status: ToolStatus
     output: str  # for the model and the user
     value: Any = None  # for the run's code: the result as JSON, or `output` if that was cut
+    extras: Extras | None = None
 
 
 def succeeded(result: Any) -> Outcome:
@@ -63,6 +65,10 @@ async def succeeded_async(result: Any) -> Outcome:
 def _outcome_of(result: Any, may_block: bool) -> Outcome:
     if isinstance(result, Outcome):
         return replace(result, output=bounded(result.output))
+    if isinstance(result, ToolOutput):
+        if not may_block:
+            raise WouldBlock
+        return replace(_outcome_of(result.text, may_block), extras=extras_of(result))
     if isinstance(result, str):
         output = clean(bounded(result))
         return Outcome("ok", output, output)

@@ -1,17 +1,17 @@
 """What a tool or a run can give besides text."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
+from ..conf import config
+from ..protocol import events
+from ..protocol.cards import StoredCard
+from ..protocol.sources import Source, distinct
+from .results import Encoder
 
-@dataclass(frozen=True)
-class Source:
-    """Where something was found. It is shown as a link, and never fetched."""
-
-    title: str
-    url: str = ""
-    snippet: str = ""
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,10 @@ class Card:
     values: Mapping[str, Any] = field(default_factory=dict)
     text: str = ""  # shown if the template fails; by default the tool's text
 
+    def __post_init__(self) -> None:
+        if not (isinstance(self.template, str) and isinstance(self.values, Mapping)):
+            raise TypeError("A Card takes a template's name and a dict of values.")
+
 
 @dataclass(frozen=True)
 class ToolOutput:
@@ -29,3 +33,32 @@ class ToolOutput:
     sources: Sequence[Source] = ()
     card: Card | None = None
     files: Sequence[Any] = ()  # Django `File`s, such as `ContentFile(data, name="orders.csv")`
+
+    def __post_init__(self) -> None:
+        vars(self).update(sources=list(self.sources), files=list(self.files))
+        if not all(isinstance(each, Source) for each in self.sources):
+            raise TypeError("Each of a ToolOutput's sources must be an api.Source.")
+        if not isinstance(self.card, Card | None):
+            raise TypeError("A ToolOutput's card must be an api.Card.")
+
+
+class Extras(NamedTuple):
+    """What a `ToolOutput` holds besides its text, ready for the log."""
+
+    sources: Sequence[Source] = ()
+    card: StoredCard | None = None
+    files: Sequence[events.File] = ()
+
+
+def extras_of(output: ToolOutput) -> Extras:
+    """Reading them may run queries, so call this on a thread of the host's code."""
+    return Extras(distinct(output.sources), _stored(output.card) if output.card else None)
+
+
+def _stored(card: Card) -> StoredCard | None:
+    encoder = Encoder(config().max_tool_output_bytes, may_block=True)
+    values, text = encoder.plain(dict(card.values)), encoder.plain(str(card.text))
+    if encoder.overdrawn:  # half of its values could show something false
+        logger.error("The card %r is left out: it is over MAX_TOOL_OUTPUT_BYTES.", card.template)
+        return None
+    return StoredCard(card.template, values, text)

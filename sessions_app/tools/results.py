@@ -38,6 +38,10 @@ class Encoder:
         self._logged = False
         self.left_out = False
 
+    @property
+    def overdrawn(self) -> bool:
+        return self._room < 0
+
     def plain(self, value: Any) -> Any:
         if id(value) in self._path:
             plain: Any = "[circular]"

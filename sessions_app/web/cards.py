@@ -27,7 +27,7 @@ def rendered(request: HttpRequest, answer: Answer) -> dict[str, str]:
 def _html(request: HttpRequest, datum: Datum, answer: Answer) -> str:
     card = msgspec.convert(datum.value, cards.StoredCard)
     try:
-        return str(render_to_string(card.template, card.values, request))
+        return str.__str__(render_to_string(card.template, card.values, request))  # JSON takes no SafeString
     except Exception as error:
         logger.error(
             "The card %r is shown as text: its template failed with %s", card.template, described(error)

@@ -136,3 +136,17 @@ def test_endings_and_awkward_text(ask):
 
 def test_a_wrong_address_says_what_to_fix(ask):
     assert "Check BASE_URL" in ask([], model="absent")[0]["error"]["message"]
+
+
+def test_citations_become_sources(ask):
+    page = {
+        "url": "https://a.example/",
+        "title": "Tides",
+        "cited_text": "Twice a day",
+        "encrypted_index": "x",
+    }
+    cited = {"type": "citations_delta", "citation": {"type": "web_search_result_location", **page}}
+    block = [{"type": "text", "text": ""}, cited, {"type": "text_delta", "text": "Twice."}, cited]
+    answer, _ = ask(ANTHROPIC._reply("end_turn", block), model="anthropic")
+    [source] = answer["sources"]
+    assert (source["title"], source["url"], source["snippet"]) == ("Tides", page["url"], "Twice a day")

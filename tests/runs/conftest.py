@@ -1,10 +1,12 @@
 """Assistants in the test's own process, run by `run_sessions` on the test's database."""
 
 import sys
+from collections import Counter
 
 import pytest
 
 from sessions_app import api
+from sessions_app.store import claims, commit, leases
 from tests.support.site import NO_LIMITS
 
 
@@ -29,3 +31,28 @@ def install(settings, monkeypatch):
         settings.UNBROKEN = {**NO_LIMITS, "MODELS": models, "ASSISTANTS": paths, **options}
 
     return install
+
+
+@pytest.fixture
+def crash(monkeypatch):
+    """Give it a function from a session and the number of its commit to "before", "after" or None."""
+    commits, rule = Counter(), []
+
+    def crashing(worker_id, appends, in_doubt):
+        if len(appends) > 1:
+            raise RuntimeError("The writer then commits each by itself.")
+        session_id = appends[0].session.id
+        commits[session_id] += 1
+        when = rule[0](session_id, commits[session_id]) if rule else None
+        if when != "before":
+            commit.commit(worker_id, appends, in_doubt)
+        if when:
+            claims.drop(worker_id, [session_id])
+            raise leases.Fenced
+
+    def set_rule(function):
+        rule[:] = [function]
+        return commits
+
+    monkeypatch.setattr("sessions_app.store.writer.commit", crashing)
+    return set_rule

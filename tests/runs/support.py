@@ -1,4 +1,5 @@
 from sessions_app import api
+from sessions_app.models import Session
 from sessions_app.store import log
 from sessions_app.testing import run_sessions
 
@@ -32,3 +33,14 @@ def reply_to(session, value):
 def decide(session, approved=True, **options):
     session.decide(parts(session, "tool")[-1]["toolCallId"], approved=approved, **options)
     run_sessions()
+
+
+def run_to_the_end(sessions):
+    while Session.objects.filter(ended_at=None).exists():
+        run_sessions(120)
+        for session in sessions:
+            for part in session.snapshot()["parts"]:
+                if part.get("status") == "awaiting_approval":
+                    session.decide(part["toolCallId"], approved=True)
+                elif part.get("status") == "awaiting_input":
+                    session.answer(part["requestId"], part["question"])

@@ -13,9 +13,7 @@ from sessions_app import api
 from sessions_app.models import Session
 from sessions_app.protocol.events import TextDelta
 from sessions_app.providers.base import Finish, ToolCall
-from sessions_app.store import claims, commit, leases
-from sessions_app.testing import run_sessions
-from tests.runs.support import failure, types
+from tests.runs.support import failure, run_to_the_end, types
 
 effects = Counter()  # by session and name
 
@@ -96,42 +94,6 @@ def plan(seed):
     stages += [[[action(kind)]] for kind in (*silent, "say")]
     chance.shuffle(stages)
     return stages
-
-
-@pytest.fixture
-def crash(monkeypatch):
-    """Give it a function from a session and the number of its commit to "before", "after" or None."""
-    commits, rule = Counter(), []
-
-    def crashing(worker_id, appends, in_doubt):
-        if len(appends) > 1:
-            raise RuntimeError("The writer then commits each by itself.")
-        session_id = appends[0].session.id
-        commits[session_id] += 1
-        when = rule[0](session_id, commits[session_id]) if rule else None
-        if when != "before":
-            commit.commit(worker_id, appends, in_doubt)
-        if when:
-            claims.drop(worker_id, [session_id])
-            raise leases.Fenced
-
-    def set_rule(function):
-        rule[:] = [function]
-        return commits
-
-    monkeypatch.setattr("sessions_app.store.writer.commit", crashing)
-    return set_rule
-
-
-def run_to_the_end(sessions):
-    while Session.objects.filter(ended_at=None).exists():
-        run_sessions(120)
-        for session in sessions:
-            for part in session.snapshot()["parts"]:
-                if part.get("status") == "awaiting_approval":
-                    session.decide(part["toolCallId"], approved=True)
-                elif part.get("status") == "awaiting_input":
-                    session.answer(part["requestId"], part["question"])
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2, 3))])

@@ -68,6 +68,15 @@ def total(numbers: list[int]) -> int:
     return sum(numbers)
 
 
+@server.tool()
+async def restock(context: Context) -> str:
+    await context.report_progress(1, 4)
+    await asyncio.sleep(0.4)
+    await context.report_progress(2, 4, "Counting shelves")
+    await asyncio.sleep(0.4)
+    return "restocked"
+
+
 if __name__ == "__main__":
     if sys.argv[1:]:
         server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[1]))

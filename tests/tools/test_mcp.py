@@ -169,3 +169,9 @@ def test_a_local_server_ends_with_its_worker(run, server):
     server.process.wait(30)
     wait_for(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
     assert "Traceback" not in server.output
+
+
+def test_a_servers_progress_is_shown(alice, model):
+    events = alice.finish(alice.create(model.script(calling(("local_restock", {})), FINE)))
+    shown = [event["value"] for event in events if event.get("name") == "progress"]
+    assert [value and value["text"] for value in shown] == ["25%", "Counting shelves", None]

@@ -26,6 +26,7 @@ class Message(msgspec.Struct, gc=False):
     refusal: str | None = None
     tool_calls: list[CallPiece] | None = None
     extra_content: Any = None
+    annotations: Any = None
 
 
 class Choice(msgspec.Struct, gc=False):
@@ -54,6 +55,8 @@ class Chunk(msgspec.Struct, gc=False):
     object: Any = None
     message: Any = None  # where `object` is "error"
     error: Any = None
+    citations: Any = None
+    search_results: Any = None
 
 
 decode = msgspec.json.Decoder(Chunk).decode

@@ -10,6 +10,7 @@ from .. import failures
 from ..base import Finish, Output, ProviderError, Working
 from .calls import CallDrafts
 from .chunks import Chunk, Counts, Message, decode, decode_leniently
+from .citations import Citations
 
 LONGEST_CHUNK = 2**24
 MOST_TOKENS = 10**8  # a count above it is no count
@@ -43,6 +44,7 @@ class Reader:
         self._kind: type[Delta] = TextDelta
         self._run: list[str] = []  # adjacent text of that kind
         self._calls = CallDrafts()
+        self._citations = Citations()
         self._details: list[dict[str, Any]] = []
         self._extra: dict[str, Any] = {}
 
@@ -77,7 +79,7 @@ class Reader:
         calls = list(self._calls.whole())
         if self.finish_reason in FOR_CALLS and not calls:
             raise failures.unreadable(self._model, "the end of a tool call, but no call")
-        return [*calls, Finish(reason, self._extra or None)]
+        return [*calls, Finish(reason, self._extra or None, self._citations.sources())]
 
     def _read(self, lines: list[bytes]) -> None:
         for line in lines:
@@ -167,8 +169,12 @@ class Reader:
                     self._work(sum(map(self._calls.add, message.tool_calls)))
                 if message.extra_content:
                     self._hand_back("extra_content", message.extra_content)
+                if message.annotations:
+                    self._citations.annotate(message.annotations)
         elif chunk.object == "error":
             error = error or {"message": chunk.message}
+        if chunk.citations or chunk.search_results:
+            self._citations.take_lists(chunk)
         if chunk.usage:
             self._take_usage(chunk.usage)
         if error:

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic_ai import messages
 from pydantic_core import to_json, to_jsonable_python
 
+from ...protocol.sources import Source
 from ...protocol.transcript import Call, Step, Turn
 from ..base import ToolCall
 
@@ -62,6 +63,18 @@ def calls_in(response: messages.ModelResponse) -> Iterator[ToolCall]:
         if isinstance(part, messages.ToolCallPart):
             arguments = to_json(part.args).decode() if isinstance(part.args, dict) else part.args or ""
             yield ToolCall(part.tool_name, arguments, part.tool_call_id, _marks(part) or None)
+
+
+def sources_in(response: messages.ModelResponse) -> list[Source]:
+    """Each page or document once, with the first passage that is cited from it."""
+    found: dict[tuple[str, str], Source] = {}
+    for part in response.parts:
+        for citation in (isinstance(part, messages.TextPart) and part.citations) or ():
+            for source in citation.sources:
+                url, title = (source.url, "") if source.kind == "web" else ("", source.document_id or "")
+                title = source.title or title
+                found.setdefault((url, title), Source(title, url, next(iter(source.excerpts), "")))
+    return list(found.values())
 
 
 def kept_of(response: messages.ModelResponse) -> dict[str, Any] | None:

@@ -18,7 +18,7 @@ from .. import failures, schemas
 from ..base import Finish, ModelRequest, Output, Prefill, ProviderError, Working
 from ..redaction import redact
 from .clients import Client
-from .messages import calls_in, kept_of, messages_of
+from .messages import calls_in, kept_of, messages_of, sources_in
 
 REASONS: dict[str | None, FinishReason] = {
     "stop": "stop",
@@ -79,7 +79,9 @@ class PydanticAI:
         # pydantic-ai takes a stream that merely ends for a whole reply.
         if response.finish_reason or given:
             yield from calls_in(response)
-            yield Finish(REASONS.get(response.finish_reason, "unknown"), kept_of(response))
+            yield Finish(
+                REASONS.get(response.finish_reason, "unknown"), kept_of(response), sources_in(response)
+            )
 
     async def prefill(self) -> Prefill:
         return self._client.prefill

@@ -24,6 +24,7 @@ from ...protocol.text import clean_json
 from ...tools import Outcome, Tool, ToolError
 from ...tools.arguments import as_meant, parse_arguments, wrong_arguments
 from ...tools.outcome import clipped, succeeded_async
+from ...tools.output import ToolOutput
 from ..run.calls import Wanted, digest
 from ..run.tool_loop import UNPARSED_BYTES
 from .replies import Replies
@@ -95,7 +96,8 @@ class AgentCalls:
         [outcome] = await self._run.calls.make([wanted])
         if outcome.value is None:
             raise ToolFailed(outcome.output)
-        return codec.load(outcome.value)
+        result = codec.load(outcome.value)
+        return result if outcome.told == outcome.output else _with_result(result, outcome.told)
 
     async def show_refused(self, call: ToolCallPart, arguments: Any, error: Exception) -> None:
         fault = ToolError(f"Not run: {error}")
@@ -117,6 +119,9 @@ def _shown(arguments: dict[str, Any]) -> Any:
 
 async def _outcome_of(result: CallToolResult, codec: ResultCodec[Any]) -> Outcome:
     """The card's text, and as the value what the agent is to get, now and in any replay."""
+    if isinstance(returned := getattr(result, "result", None), ToolOutput):
+        outcome = await succeeded_async(returned)
+        return replace(outcome, value=codec.dump(_with_result(result, outcome.output)))
     try:
         stored = clean_json(codec.dump(result))
     except Exception:  # such as a QuerySet: the tool has run, so its result is read as our own tools' are
@@ -133,6 +138,10 @@ async def _outcome_of(result: CallToolResult, codec: ResultCodec[Any]) -> Outcom
                 "error", str(wrong_arguments((each["loc"], each["msg"]) for each in errors)), stored
             )
     return Outcome("error", stored.get("message", "The tool failed."), stored)
+
+
+def _with_result(result: Any, text: str) -> Any:
+    return replace(result, result=text)
 
 
 async def _made_plain(result: Any) -> Any:

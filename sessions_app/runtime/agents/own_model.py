@@ -17,7 +17,7 @@ from pydantic_ai.models.wrapper import WrapperModel
 from ...protocol.events import TextDelta, Usage
 from ...protocol.text import clean_json
 from ...providers.base import Finish, ModelRequest, Output
-from ...providers.pydantic_ai.messages import calls_in
+from ...providers.pydantic_ai.messages import calls_in, sources_in
 from ...providers.pydantic_ai.provider import REASONS, failure, output_of
 from .history import Transcript, text_in
 
@@ -69,7 +69,9 @@ class OwnModel:
             for call in calls_in(response):
                 yield call
             stored = json.dumps(clean_json(JSON_CODEC.dump(ModelResponse, response)), ensure_ascii=False)
-            yield Finish(REASONS.get(response.finish_reason or "stop", "unknown"), stored)
+            yield Finish(
+                REASONS.get(response.finish_reason or "stop", "unknown"), stored, sources_in(response)
+            )
 
     async def _ask(self, request: ModelRequest, outputs: _Outputs) -> ModelResponse:
         _outputs.set(outputs)

@@ -45,4 +45,4 @@ class OurTools(AbstractToolset[Any]):
         [outcome] = await self._run.calls.make([wanted])
         if outcome.status != "ok":
             raise ToolFailed(outcome.output)
-        return outcome.output
+        return outcome.told

@@ -8,16 +8,18 @@ import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
-from ...protocol.events import Note, ToolApproval, ToolResult, ToolStart
+from ...protocol.events import Note, ToolApproval, ToolResult, ToolStart, ToolStatus
 from ...protocol.fold import ToolPart
+from ...protocol.sources import told
 from ...tools import Outcome, Tool, ToolContext, ToolError
 from ...tools.calling import RunningCall
 from ...tools.outcome import failed
-from . import closing
+from ...tools.progress import Reporter
+from . import closing, extras
 from .host import Host
 from .operations import Operation, Operations, Pause
 
@@ -47,6 +49,15 @@ class Wanted:
     keep_value: bool = False  # the run's code needs the result as JSON, not only its text
 
 
+class Made(NamedTuple):
+    """A call that has ended, as the log and the journal have it."""
+
+    status: ToolStatus
+    output: str
+    value: Any  # see `Wanted.keep_value`
+    told: str  # for a model: the output with its numbered sources
+
+
 class Calls:
     def __init__(
         self, operations: Operations, host: Host, context: Callable[[Any, str], ToolContext]
@@ -56,7 +67,7 @@ class Calls:
         self._host = host
         self._context = context  # from the user and the call's id
 
-    async def make(self, wanted: Sequence[Wanted]) -> list[Outcome]:
+    async def make(self, wanted: Sequence[Wanted]) -> list[Made]:
         """Whatever happens to a call is its outcome, not an exception."""
         operations = [
             self._operations.operation("call", f"{each.name[:NAME_LENGTH]}\n{each.key}", new_call_id())
@@ -92,10 +103,11 @@ class Calls:
             logger.error(message, self._log.session.id, wanted.name, kind)
             return True
 
-    async def _make(self, wanted: Wanted, operation: Operation, examined: Outcome | bool) -> Outcome:
+    async def _make(self, wanted: Wanted, operation: Operation, examined: Outcome | bool) -> Made:
         value = await operation.perform(partial(self._carry_out, wanted, operation, examined))
-        call: Any = self._log.progress.fold.calls[operation.began.ref]
-        return Outcome(call.status, call.output, value)
+        fold = self._log.progress.fold
+        call: Any = fold.calls[operation.began.ref]
+        return Made(call.status, call.output, value, told(call, fold.answer))
 
     async def _carry_out(self, wanted: Wanted, operation: Operation, examined: Outcome | bool) -> Any:
         call_id, name, tool = operation.began.ref, wanted.name[:NAME_LENGTH], wanted.tool
@@ -118,10 +130,10 @@ class Calls:
                 outcome = await self._run(tool, call, operation, ran_before)
         except asyncio.CancelledError:
             if not self._operations.stopping and call.output is None:  # the run's own code gave it up
-                self._log.append(closing.cut_short(call))
+                extras.close_call(self._log, closing.cut_short(call))
             raise
         output = self._operations.within_room(outcome.output)
-        self._log.append(ToolResult(call_id, outcome.status, output))
+        extras.close_call(self._log, ToolResult(call_id, outcome.status, output), outcome.extras)
         return outcome.value if wanted.keep_value and output == outcome.output else None
 
     async def _approved(self, call: ToolPart, operation: Operation) -> bool:
@@ -133,12 +145,12 @@ class Calls:
         return decision.approved
 
     async def _run(self, tool: Tool, call: ToolPart, operation: Operation, ran_before: bool) -> Outcome:
-        running = None
+        running, report = None, Reporter(partial(self.show_progress, call.tool_call_id))
         try:
             operation.mark(may_have_run=True)
             context = self._context(await self._operations.gate(), call.tool_call_id)
             # A copy, or a tool that changes its arguments would change the fold.
-            running = RunningCall(tool, copy.deepcopy(call.input), context, self._host.start)
+            running = RunningCall(tool, copy.deepcopy(call.input), context, self._host.start, report)
             return await running.outcome()
         except asyncio.CancelledError:
             if running and (outcome := await running.stop()):
@@ -149,3 +161,9 @@ class Calls:
                 return Outcome("interrupted", closing.NEVER_STARTED)
             operation.mark(may_have_run=False)
             raise
+        finally:
+            report.close()
+
+    def show_progress(self, call_id: str, text: str) -> None:
+        if not self._operations.stopping:
+            extras.show_progress(self._log, call_id, text)

@@ -7,6 +7,7 @@ from ...protocol.events import InputResult, ToolResult
 from ...protocol.fold import ToolPart
 from ...store import db, decisions
 from ...store.open_log import OpenLog
+from . import extras
 
 UNKNOWN_OUTCOME = "The call was interrupted. Its outcome is unknown: it may still have taken effect."
 NEVER_STARTED = "Not run: the answer was stopped before this call could start."
@@ -43,4 +44,5 @@ async def close_open_parts(log: OpenLog) -> None:
         log.append(answered(decision) if decision else InputResult(question.request_id, "unanswered"))
     # The running ones last, or the log would pass through a state that reads as waiting for the others.
     for call in sorted(fold.open_calls, key=lambda call: call.status == "running"):
-        log.append(cut_short(call, decided.get(call.tool_call_id)))
+        extras.close_call(log, cut_short(call, decided.get(call.tool_call_id)))
+    extras.show(log, "retrying", None)

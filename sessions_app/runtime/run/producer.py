@@ -15,6 +15,7 @@ from django.utils.module_loading import import_string
 from ...conf import Model, config
 from ...errors import Interrupted
 from ...protocol.events import (
+    Data,
     Delta,
     Done,
     Error,
@@ -29,8 +30,10 @@ from ...protocol.events import (
 from ...protocol.text import byte_length, estimate_tokens
 from ...protocol.transcript import Turn
 from ...providers.base import ProviderError
+from ...tools.outcome import succeeded_async
+from ...tools.progress import Reporter
 from ..timing import IdleTimer
-from . import charges, closing, replies, speech, yields
+from . import charges, closing, emitted, extras, replies, speech, yields
 from .calls import new_call_id
 from .operations import Operation
 from .yields import BadProducer
@@ -70,6 +73,7 @@ class _Production:
         self._operations = run.operations
         self._log = run.operations.log
         self._open: dict[str, str] = {}  # from the generator's id of a call to ours
+        self._reporters: dict[str, Reporter] = {}  # of the open calls, by the generator's id
         self._usage: Usage | None = None
         self._ending: Done | Error | None = None
         self._kept = ""  # an earlier run's text that stays in the log, as far as this run has not repeated it
@@ -92,6 +96,8 @@ class _Production:
             result = await job.result()
         finally:
             stall.cancel()
+            for report in self._reporters.values():
+                report.close()
             if not job.task.done() and not await job.stop() and job.running:
                 logger.warning("%s ignored the cancel.", name)
             if self._usage:  # otherwise it is estimated
@@ -109,7 +115,8 @@ class _Production:
         log, fold = self._log, self._log.progress.fold
         log.append(Recovered(fold.answer.settled_event_id))
         for call in fold.open_calls:
-            log.append(closing.cut_short(call))
+            extras.close_call(log, closing.cut_short(call))
+        emitted.withdraw_cards_of(log, self._operation)
         self._kept = speech.text_after(log, self._operation.began.after)
 
     async def _read(self, stall: IdleTimer) -> None:
@@ -138,6 +145,10 @@ class _Production:
             await self._start(event)
         elif isinstance(event, ToolResult):
             await self._finish(event)
+        elif isinstance(event, Data):
+            self._show(event)
+        elif isinstance(event, emitted.Extra):
+            await speech.add_extra(self._operations, self._operation, event)
         elif isinstance(event, Usage):
             self._usage = yields.possible(self._usage + event if self._usage else event)
         elif isinstance(event, Done | Error):
@@ -158,6 +169,13 @@ class _Production:
             await self._operations.say(delta)
         return bool(delta.delta)
 
+    def _show(self, data: Data) -> None:
+        if data.name == "progress" and (report := self._reporters.get(data.data_id)):
+            report(data.value or "")
+        else:
+            self._operations.check_size(len(msgspec.json.encode(data)))
+            self._log.append(data)
+
     async def _start(self, call: ToolStart) -> None:
         if call.tool_call_id in self._open:
             raise BadProducer("started a call with the id of one that is still open")
@@ -165,6 +183,7 @@ class _Production:
             raise ProviderError(f"The producer went past the limit of {MOST_CALLS:,} calls.", "tool_rounds")
         note, self._repeated = None if self._open else Note(ends_step=True), ""
         call_id = self._open[call.tool_call_id] = new_call_id()
+        self._reporters[call.tool_call_id] = Reporter(partial(self._run.calls.show_progress, call_id))
         self._operations.check_size(len(msgspec.json.encode(call)))
         self._log.append(ToolStart(call_id, call.name, call.input), note)
         await self._operations.gate()  # the generator runs the call when it goes on
@@ -172,7 +191,11 @@ class _Production:
     async def _finish(self, result: ToolResult) -> None:
         if not (call_id := self._open.pop(result.tool_call_id, None)):
             raise BadProducer("yielded a result for a call that is not open")
-        self._log.append(ToolResult(call_id, result.status, self._operations.within_room(result.output)))
+        self._reporters.pop(result.tool_call_id).close()
+        outcome = await succeeded_async(result.output)
+        self._operations.leave_if_stopping()
+        output = self._operations.within_room(outcome.output)
+        extras.close_call(self._log, ToolResult(call_id, result.status, output), outcome.extras)
         self._operations.check_size()
         await self._log.committed()
 

@@ -8,7 +8,6 @@ import msgspec
 from ...conf import Model, config
 from ...protocol.answer import ReasoningPart
 from ...protocol.events import (
-    Data,
     Delta,
     Error,
     Fallback,
@@ -18,11 +17,12 @@ from ...protocol.events import (
     TextDelta,
     Usage,
 )
+from ...protocol.sources import safe
 from ...protocol.text import byte_length, clean, clean_json
 from ..asking import Asking, Reply, ask
 from ..asking.earlier import Cut
 from ..services import Services
-from . import charges, speech
+from . import charges, extras, speech
 from .operations import Operation, Operations
 
 
@@ -50,6 +50,9 @@ async def reply(
         listener = _Listener(operations, operation, silent, opening)
         listener.show("retrying", None)  # the worker before may have been waiting
         got = await ask(await asking(operation.began.after), listener, services)
+        if got.finish.sources:  # only now, so that a reply which is withdrawn leaves none behind
+            extras.cite(log, [*map(safe, got.finish.sources)])
+            got.finish = msgspec.structs.replace(got.finish, sources=[])
         # Text that is in the log is not stored a second time.
         got.text, length = (listener.said, 0) if silent else ("", len(listener.said))
         return {"reply": clean_json(msgspec.to_builtins(got)), "length": length}
@@ -122,7 +125,7 @@ class _Listener:
             self._log.append(HistoryTrimmed(cut.turns, cut.summary))
 
     def show(self, name: str, value: Any) -> None:
-        show(self._operations, name, value)
+        extras.show(self._log, name, value)
 
     async def begin_request(self, model: Model, input_tokens: int) -> None:
         log = self._log
@@ -136,13 +139,6 @@ class _Listener:
 
     def end_request(self, usage: Usage | None) -> None:
         charges.close_charge(self._log, self._charge, usage)
-
-
-def show(operations: Operations, name: str, value: Any) -> None:
-    """Set one of our own data, unless the log says so already."""
-    data = operations.log.progress.fold.answer.data
-    if value != next((each.value for each in data if each.data_id == name), None):
-        operations.log.append(Data(name, name, value))
 
 
 def stalled(operations: Operations) -> None:

@@ -26,8 +26,9 @@ from ...tools import Tool, ToolContext, tool_of
 from ...tools.toolbox import Toolbox
 from ..asking import Asking, Branch, Reply
 from ..services import Services
-from . import producer, questions, replies, retelling, speech, steps, tool_loop
+from . import extras, producer, questions, replies, retelling, speech, steps, tool_loop
 from .calls import Calls, Wanted, digest
+from .emitted import Extra
 from .host import Host
 from .operations import Operations
 from .values import Misfit, Shape, as_json
@@ -109,8 +110,9 @@ class Run:
     async def say(self, text: str) -> None:
         await self.emit(TextDelta(text))
 
-    async def emit(self, event: speech.Emitted) -> None:
-        await speech.emit(self.operations, event)
+    async def emit(self, event: speech.Emitted | Extra) -> str | None:
+        """Add to the answer. For a `Source`, returns the number by which the text may cite it."""
+        return await speech.emit(self.operations, event)
 
     async def generate(
         self, instructions: str | None = None, *, tools: Sequence[Any] | None = None, output: Any = UNSET
@@ -128,7 +130,7 @@ class Run:
         if toolbox.sources:
             self.operations.leave_if_stopping()
             missing = {"servers": toolbox.missing} if toolbox.missing else None
-            replies.show(self.operations, "tools_missing", missing)
+            extras.show(self._log, "tools_missing", missing)
         system = toolbox.added_to(system)
         if self.assistant.agent is not None:
             from .. import agents  # it needs an extra

@@ -1,23 +1,30 @@
 """`run.say` and `run.emit`, and which text in the log belongs to which operation."""
 
 import asyncio
+from functools import partial
 
 import msgspec
 
 from ...protocol.events import Data, Delta, Output, ReasoningDelta, Recovered, Settled, TextDelta
 from ...protocol.fold import Prose, TextPart
 from ...protocol.journal import Began, Ended, Spoke
+from ...protocol.sources import Source
 from ...store.open_log import OpenLog
+from . import emitted
+from .emitted import Extra
 from .operations import Operation, Operations, enclosing
 from .values import as_json
 
 Emitted = Delta | Data | Output
 
 
-async def emit(operations: Operations, event: Emitted) -> None:
+async def emit(operations: Operations, event: Emitted | Extra) -> str | None:
+    if isinstance(event, Extra):
+        return await _emit_extra(operations, event)
     event = _checked(event)
     if outer := enclosing.get():
-        return await _emit_within(operations, outer, event)
+        await _emit_within(operations, outer, event)
+        return None
     if isinstance(event, Delta) and not event.delta:
         return None
     # Matched by its type alone, so that a deploy which rewords a text breaks no running answer.
@@ -33,15 +40,43 @@ async def emit(operations: Operations, event: Emitted) -> None:
     return None
 
 
+async def _emit_extra(operations: Operations, extra: Extra) -> str | None:
+    if outer := enclosing.get():
+        return await add_extra(operations, outer, extra)
+    operation = operations.operation("emit", "source" if isinstance(extra, Source) else "extra")
+    number: str | None = await operation.perform(partial(add_extra, operations, operation, extra))
+    return number
+
+
+async def add_extra(operations: Operations, operation: Operation, extra: Extra) -> str | None:
+    """Nothing waits after the append, so an `emit` ends in the same commit."""
+    given = await emitted.read(extra)
+    if not given.sources:  # it has a place between the texts
+        await _begin_to_speak(operations, operation)
+        settle(operations.log)
+    _require_running(operations, operation)
+    return emitted.add(operations, operation, given)
+
+
+async def _begin_to_speak(operations: Operations, operation: Operation) -> None:
+    _require_running(operations, operation)
+    if await operation.take_floor():
+        settle(operations.log)
+        operations.log.remember(Spoke(operation.number, operations.log.progress.fold.last_id))
+
+
+def _require_running(operations: Operations, operation: Operation) -> None:
+    if operation.over:
+        raise RuntimeError(f"This {operation.kind} has ended, so it can say no more.")
+    operations.leave_if_stopping()
+
+
 async def _emit_within(operations: Operations, outer: Operation, event: Emitted) -> None:
     """A step's own text streams at once, and is withdrawn if the step is run again."""
     log = operations.log
-    if outer.over:
-        raise RuntimeError(f"This {outer.kind} has ended, so it can say no more.")
-    if isinstance(event, Delta) and event.delta and await outer.take_floor():
-        settle(log)
-        log.remember(Spoke(outer.number, log.progress.fold.last_id))
-    operations.leave_if_stopping()
+    if isinstance(event, Delta) and event.delta:
+        await _begin_to_speak(operations, outer)
+    _require_running(operations, outer)
     _append(operations, event)
     # A step may say things in a loop that awaits nothing else, and other answers must get their turn.
     await (log.committed() if log.full else asyncio.sleep(0))
@@ -61,12 +96,12 @@ def _checked(event: object) -> Emitted:
     match event:
         case TextDelta(str()) | ReasoningDelta(str()):
             return event
-        case Data(str(name), str(data_id), value):
-            return Data(name, data_id, as_json(value))
+        case Data():
+            return emitted.checked_data(event)
         case Output(value):
             return Output(as_json(value))
     kind = type(event).__name__
-    raise TypeError(f"A run emits a TextDelta or ReasoningDelta of text, Data or Output; not this {kind}.")
+    raise TypeError(f"A run emits a delta of text, a Source, Card, File, Data or Output; not this {kind}.")
 
 
 def settle(log: OpenLog) -> None:
@@ -89,6 +124,7 @@ def text_after(log: OpenLog, event_id: int) -> str:
 
 
 def withdraw_text_of(log: OpenLog, operation: Operation) -> None:
+    emitted.withdraw_cards_of(log, operation)
     began = [spoke.after for _, spoke in log.progress.journal.all(Spoke) if spoke.of == operation.number]
     if began and prose_after(log, began[-1]):
         log.append(Recovered(str(began[-1])))

@@ -3,16 +3,19 @@
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
-from ...protocol.events import Delta, Done, Error, ToolResult, ToolStart, Usage
+from ...protocol.events import Data, Delta, Done, Error, ToolResult, ToolStart, Usage
 from ...protocol.text import clean_json
 from ...providers.base import ProviderError, Working
 from ...tools.arguments import MOST_BYTES, MOST_DEPTH, nested_too_deeply
 from ...tools.outcome import bounded
+from ...tools.output import ToolOutput
+from .emitted import Extra, checked_data
 
 MOST_TOKENS = 10**12
 
-Yielded = Delta | ToolStart | ToolResult | Usage | Working | Done | Error
+Yielded = Delta | ToolStart | ToolResult | Usage | Working | Done | Error | Data | Extra
 Kind = TypeVar("Kind", bound=msgspec.Struct)
 
 
@@ -24,8 +27,13 @@ class BadProducer(ProviderError):
 def checked(event: object) -> Yielded:
     if isinstance(event, Delta) and not isinstance(event.delta, str):
         raise BadProducer(f"yielded a delta that is a {type(event.delta).__name__}, not a string")
-    if isinstance(event, Delta | Working):
+    if isinstance(event, Delta | Working | Extra):
         return event
+    if isinstance(event, Data):
+        try:
+            return checked_data(event)
+        except TypeError as error:
+            raise BadProducer(f"yielded wrong Data ({error})") from None
     if isinstance(event, ToolStart):
         call = _as_stored(event)
         large = len(msgspec.json.encode(call.input)) > MOST_BYTES
@@ -35,6 +43,9 @@ def checked(event: object) -> Yielded:
             )
         return ToolStart(call.tool_call_id, call.name, call.input or {})
     if isinstance(event, ToolResult):
+        output: Any = event.output
+        if isinstance(output, ToolOutput):  # which is read later, on a thread
+            return replace(_as_stored(ToolResult(event.tool_call_id, event.status, "")), output=output)
         result = _as_stored(event)
         return ToolResult(result.tool_call_id, result.status, bounded(result.output))
     if isinstance(event, Usage):
@@ -46,7 +57,7 @@ def checked(event: object) -> Yielded:
         return ending
     raise BadProducer(
         f"yielded a {type(event).__name__}, but may yield only TextDelta, ReasoningDelta,"
-        " ToolStart, ToolResult, Usage, Working, Done and Error"
+        " ToolStart, ToolResult, Source, Card, File, Data, Usage, Working, Done and Error"
     )
 
 

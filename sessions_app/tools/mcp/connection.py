@@ -31,8 +31,12 @@ class Call:
     arguments: dict[str, Any]
     # Puts a question, with the schema of its answer, to the user of this call's session.
     ask: Callable[[str, dict[str, Any]], Awaitable[Any]]
+    show: Callable[[str], object]  # its progress
     questions: list[asyncio.Future[Any]] = field(default_factory=list)
     response: httpx2.Response | None = None
+
+    async def report(self, progress: float, total: float | None, message: str | None) -> None:
+        self.show(message or (f"{progress / total:.0%}" if total else f"{progress:g}"))
 
 
 # The SDK makes each HTTP request, and handles what comes back on it, in its sender's context.
@@ -97,7 +101,7 @@ class Connection:
         self._calls.add(call)
         token = _current.set(call)
         try:
-            return await self._open_client().call_tool(call.name, call.arguments)
+            return await self._open_client().call_tool(call.name, call.arguments, None, call.report)
         except BaseException:
             self._has_lost_calls = True
             raise

@@ -113,7 +113,7 @@ class McpTools:
     def _tool_of(self, listed: types.Tool, name: str) -> Tool:
         async def call(**arguments: Any) -> str:
             context: ToolContext = arguments.pop(CONTEXT)
-            sent = Call(listed.name, arguments, context.ask)
+            sent = Call(listed.name, arguments, context.ask, context.progress)
             if listed.name in self._askers:
                 return await self._call_alone(sent, context.user)
             return await self._call(sent)
