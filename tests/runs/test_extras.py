@@ -12,7 +12,7 @@ from django.utils.safestring import mark_safe
 from sessions_app import api
 from sessions_app.providers.base import Finish, ToolCall
 from sessions_app.store import log
-from sessions_app.testing import Call, Fail, fake_model, run_sessions
+from sessions_app.testing import Call, fake_model, run_sessions
 from tests.runs.support import ask, failure, parts, run_to_the_end
 
 RETURNS, SHIPPING = api.Source("Returns", "/help/1", "30 days"), api.Source("Shipping", "https://a.example/")
@@ -140,10 +140,15 @@ def test_progress_is_bounded_and_ends_with_its_call_however_that_ends(install, u
 
 
 def test_continue_keeps_sources_and_cards(install, user, client):
-    install(Desk)
+    @api.tool(approval=True)
+    def pay(): ...
+
+    install(type("Till", (api.Assistant,), {"tools": [find, pay]}))
     client.force_login(user)
-    with fake_model(Call("find"), ["It is ", Fail()], "It is so [1].") as model:
+    with fake_model(Call("find"), Call("pay"), "It is so [1].") as model:
         session = ask(user)
+        session.cancel()
+        run_sessions()
         body = {"continues": str(session.id)}
         again = client.post("/sessions", body, "application/json").json()["id"]
         run_sessions()
