@@ -68,7 +68,9 @@ def _outcome_of(result: Any, may_block: bool) -> Outcome:
     if isinstance(result, ToolOutput):
         if not may_block:
             raise WouldBlock
-        return replace(_outcome_of(result.text, may_block), extras=extras_of(result))
+        outcome, extras = _outcome_of(result.text, may_block), extras_of(result)
+        faults = "".join(f"\n[A file was not given to the user. {fault}]" for fault in extras.faults)
+        return replace(outcome, output=bounded(outcome.output + faults), extras=extras)
     if isinstance(result, str):
         output = clean(bounded(result))
         return Outcome("ok", output, output)

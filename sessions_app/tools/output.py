@@ -2,16 +2,22 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..conf import config
+from ..errors import Refusal
+from ..models import Session
 from ..protocol import events
 from ..protocol.cards import StoredCard
 from ..protocol.sources import Source, distinct
+from ..store import uploads
 from .results import Encoder
 
 logger = logging.getLogger(__name__)
+
+answering: ContextVar[Session] = ContextVar("session")  # whose conversation gets the files
 
 
 @dataclass(frozen=True)
@@ -32,10 +38,12 @@ class ToolOutput:
     text: Any = ""  # whatever a tool may return
     sources: Sequence[Source] = ()
     card: Card | None = None
-    files: Sequence[Any] = ()  # Django `File`s, such as `ContentFile(data, name="orders.csv")`
+    files: Sequence[Any] = ()  # paths, open files or Django's, such as `ContentFile(data, "orders.csv")`
 
     def __post_init__(self) -> None:
-        vars(self).update(sources=list(self.sources), files=list(self.files))
+        if not isinstance(self.files, list | tuple):  # one file would be taken for a list of its lines
+            raise TypeError("A ToolOutput's files must be a list.")
+        vars(self).update(sources=list(self.sources))
         if not all(isinstance(each, Source) for each in self.sources):
             raise TypeError("Each of a ToolOutput's sources must be an api.Source.")
         if not isinstance(self.card, Card | None):
@@ -48,11 +56,26 @@ class Extras(NamedTuple):
     sources: Sequence[Source] = ()
     card: StoredCard | None = None
     files: Sequence[events.File] = ()
+    faults: Sequence[str] = ()  # for each file that could not be stored, why
 
 
 def extras_of(output: ToolOutput) -> Extras:
     """Reading them may run queries, so call this on a thread of the host's code."""
-    return Extras(distinct(output.sources), _stored(output.card) if output.card else None)
+    files, faults = [], []
+    for given in output.files:
+        try:
+            files.append(handed_over(given))
+        except Refusal as refusal:
+            faults.append(refusal.message)
+        except Exception as error:  # the tool has run, so its result must not be lost with the file
+            logger.error("A tool's file, a %s, was not stored: %r", type(given).__name__, error)
+            faults.append("The details are in the server's log.")
+    return Extras(distinct(output.sources), _stored(output.card) if output.card else None, files, faults)
+
+
+def handed_over(given: Any) -> events.File:
+    file = uploads.hand_over(answering.get(), given)
+    return events.File(file.id, file.name, file.media_type, file.size)
 
 
 def _stored(card: Card) -> StoredCard | None:

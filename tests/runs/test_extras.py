@@ -7,6 +7,7 @@ from decimal import Decimal
 import pydantic_ai as ai
 import pytest
 from django.contrib.auth.models import User
+from django.core.files.base import ContentFile
 from django.utils.safestring import mark_safe
 
 from sessions_app import api
@@ -24,7 +25,8 @@ TOLD = (
 
 def found(template="order.html"):
     values = {"total": Decimal("1.50"), "note": mark_safe("<b>private</b>")}
-    return api.ToolOutput("Found.", sources=[RETURNS, SHIPPING, RETURNS], card=api.Card(template, values))
+    files = [ContentFile("a,b", "order.csv")]
+    return api.ToolOutput("Found.", [RETURNS, SHIPPING, RETURNS], api.Card(template, values), files)
 
 
 @api.tool(idempotent=True)
@@ -54,6 +56,10 @@ def templates(settings):
 
 def titles(snapshot):
     return [(each["sourceId"], each["title"]) for each in snapshot["sources"]]
+
+
+def names(snapshot):
+    return [each["name"] for each in snapshot["outputFiles"]]
 
 
 def progress_of(session):
@@ -94,6 +100,26 @@ def test_a_card_is_escaped_and_for_readers_only_and_a_broken_one_is_text(install
     assert client.get(f"/sessions/{session.id}/cards/order.html").status_code == 404
     client.force_login(User.objects.create(username="bob"))
     assert client.get(urls[0]).status_code == 404
+
+
+def test_a_file_is_for_readers_only_and_one_that_fails_loses_no_result(install, user, client, tmp_path):
+    @api.tool
+    def export():
+        files = [ContentFile("a,文", "a.csv"), ContentFile(b"x" * 2000, "big.bin"), tmp_path / "missing"]
+        return api.ToolOutput("Exported.", files=files)
+
+    install(type("Export", (api.Assistant,), {"tools": [export]}), MAX_FILE_BYTES=1000)
+    with fake_model(Call("export"), "Done."):
+        snapshot = ask(user).snapshot()
+    [file], call = snapshot["outputFiles"], snapshot["parts"][0]
+    assert (file["name"], file["mediaType"], file["toolCallId"]) == ("a.csv", "text/csv", call["toolCallId"])
+    first, too_large, missing = call["output"].splitlines()
+    assert (call["status"], first) == ("ok", "Exported.")
+    assert "big.bin is larger" in too_large and "server's log" in missing
+    client.force_login(user)
+    assert client.get(f"/files/{file['fileId']}").getvalue().decode() == "a,文"
+    client.force_login(User.objects.create(username="bob"))
+    assert client.get(f"/files/{file['fileId']}").status_code == 404
 
 
 def test_data_cannot_pose_as_a_card(install, user):
@@ -145,7 +171,7 @@ def test_continue_keeps_sources_and_cards(install, user, client):
 
     install(type("Till", (api.Assistant,), {"tools": [find, pay]}))
     client.force_login(user)
-    with fake_model(Call("find"), Call("pay"), "It is so [1].") as model:
+    with fake_model(["Looking.", Call("find")], Call("pay"), "It is so [1].") as model:
         session = ask(user)
         session.cancel()
         run_sessions()
@@ -154,9 +180,10 @@ def test_continue_keeps_sources_and_cards(install, user, client):
         run_sessions()
     snapshot = client.get(f"/sessions/{again}").json()
     [card] = snapshot["data"]
+    assert names(snapshot) == ["order.csv"]
     assert (titles(snapshot), card["value"]["toolCallId"]) == (
         titles(session.snapshot()),
-        snapshot["parts"][0]["toolCallId"],
+        snapshot["parts"][1]["toolCallId"],
     )
     assert model.requests[-1].turns[0].steps[0].calls[0].output == TOLD
 
@@ -195,10 +222,12 @@ class Everything(api.Assistant):
         async def within():
             await run.emit(api.Source("Within"))
             await run.emit(api.Card("order.html", {"total": 2}))
+            await run.emit(ContentFile(b"\0", "within.bin"))
             await asyncio.sleep(0.02)
 
         await run.say(f"See [{await run.emit(api.Source('First'))}]. ")
         await run.emit(api.Card("order.html", {"total": 1}))
+        await run.emit(ContentFile("Hi", "first.txt"))
         await run.step("within", within, idempotent=True)
         await run.generate()
 
@@ -207,6 +236,7 @@ async def producing(context):
     yield api.Source("First")
     yield api.TextDelta("See [1]. ")
     yield api.Card("order.html", {"total": 1})
+    yield ContentFile("Hi", "first.txt")
     yield api.ToolStart("a", "find", {})
     yield api.Data("progress", "a", "Looking")
     yield api.ToolResult("a", "ok", api.ToolOutput("Found.", [RETURNS]))
@@ -239,3 +269,4 @@ def test_nothing_is_lost_or_doubled_wherever_the_worker_dies(
         assert (snapshot["phase"], snapshot["text"]) == ("completed", "See [1]. So it is. ")
         assert titles(snapshot) == [(str(number), title) for number, title in enumerate(sources.split(), 1)]
         assert [each["value"]["values"]["total"] for each in snapshot["data"]] == totals
+        assert names(snapshot) == ["first.txt", "within.bin", "order.csv"][: len(totals)]

@@ -6,11 +6,12 @@ import msgspec
 from asgiref.sync import sync_to_async
 from django.core.files import File
 
+from ...protocol import events
 from ...protocol.cards import CARD, PROGRESS
 from ...protocol.events import Data
 from ...protocol.sources import Source
 from ...store.open_log import OpenLog
-from ...tools.output import Card, Extras, ToolOutput, extras_of
+from ...tools.output import Card, Extras, ToolOutput, extras_of, handed_over
 from . import extras
 from .operations import Operation, Operations
 from .values import as_json
@@ -27,11 +28,12 @@ def checked_data(data: Data) -> Data:
 
 
 async def read(extra: Any) -> Extras:
-    """On a thread, since a card's values may run queries."""
+    """A file is stored on a thread, and a card's values may run queries."""
     if isinstance(extra, Source):
         return extras_of(ToolOutput(sources=[extra]))
-    output = ToolOutput(card=extra) if isinstance(extra, Card) else ToolOutput(files=[extra])
-    return await sync_to_async(extras_of)(output)
+    if isinstance(extra, Card):
+        return await sync_to_async(extras_of)(ToolOutput(card=extra))
+    return Extras(files=[await sync_to_async(handed_over)(extra)])
 
 
 def add(operations: Operations, operation: Operation, given: Extras) -> str | None:
@@ -41,8 +43,18 @@ def add(operations: Operations, operation: Operation, given: Extras) -> str | No
     if given.card:
         extras.show_card(log, f"{operation.number}.{log.settled().fold.last_id}", given.card)
     for file in given.files:
-        log.append(file)
+        if operation.is_new or not _was_given(file, log, operation):
+            log.append(file)
     return next(iter(extras.cite(log, given.sources)), None)
+
+
+def _was_given(file: events.File, log: OpenLog, operation: Operation) -> bool:
+    """By the worker that ran this operation before. A file cannot be withdrawn, so that one stays."""
+    return any(
+        (each.name, each.size, each.tool_call_id) == (file.name, file.size, "")
+        and int(each.first_event_id) > operation.began.after
+        for each in log.progress.fold.answer.output_files
+    )
 
 
 def withdraw_cards_of(log: OpenLog, operation: Operation) -> None:

@@ -16,6 +16,7 @@ from ...assistants import Assistant
 from ...conf import config
 from ...models import Session
 from ...tools.jobs import Around, Job
+from ...tools.output import answering
 from ...tools.threads import HostThread, Whose
 from ..services import Services
 
@@ -78,6 +79,7 @@ class Host:
         A context manager may also bind its state to a thread or a connection, so each thread that
         runs the host's code enters a fresh one too.
         """
+        answering.set(self._session)
         asked = self._session.asked
         if asked.language:
             translation.activate(asked.language)
