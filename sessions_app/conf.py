@@ -72,6 +72,7 @@ class Config(_Section):
     params: dict[str, Any] = {}
     context_tokens: Limit = 0
     models: dict[str, Model] = {}
+    title_model: str = ""  # a key of `models`
     tools: list[str] = []
     mcp_servers: dict[str, McpServer] = {}
 

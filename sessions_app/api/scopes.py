@@ -10,7 +10,7 @@ from django.db.models import Count, Sum
 from django.utils import timezone
 from msgspec import UNSET
 
-from ..models import Conversation, UsageRecord
+from ..models import OF_SESSION, Conversation, UsageRecord
 from ..store import db
 from ..store.access import checked_scope
 
@@ -37,7 +37,7 @@ def usage(*, scope: object = None, user: Any = UNSET, since: date | None = None)
         naive = settings.USE_TZ and timezone.is_naive(moment)
         records = records.filter(started_at__gte=timezone.make_aware(moment) if naive else moment)
     sessions, sent, written, cost = records.aggregate(
-        sessions=Count("*"),
+        sessions=Count("phase", filter=OF_SESSION),
         sent=Sum("input_tokens", default=0),
         written=Sum("output_tokens", default=0),
         spent=Sum("cost", default=0),

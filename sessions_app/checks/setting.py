@@ -67,6 +67,13 @@ def _check_values(values: Config) -> Iterator[CheckMessage]:
                 "Name another key of MODELS, whose entry has no PRODUCER.",
                 id="unbroken.E003",
             )
+    titler = values.offered_models.get(values.title_model)
+    if values.title_model and (not titler or titler.producer):
+        yield Error(
+            f"TITLE_MODEL, {values.title_model}, cannot write titles.",
+            "Name a key of MODELS, whose entry has no PRODUCER.",
+            id="unbroken.E003",
+        )
     for origin in values.cors_origins:
         if not _ORIGIN.fullmatch(origin):
             yield Error(

@@ -17,7 +17,7 @@ from ..store.claims import Claim
 from ..store.leases import LeaseLost
 from ..store.open_log import OpenLog
 from ..tools.outcome import described
-from . import receivers
+from . import receivers, titles
 from .crashes import Crashes
 from .run import Run
 from .run.charges import charge_lost_requests
@@ -95,6 +95,8 @@ class Attempt:
             code = answer.error.code if answer.error else ""
             logger.info("session=%s %s %s", log.session.id, answer.phase, code)
             receivers.announce(log.session)
+            if titles.is_wanted(log.session):
+                receivers.after_ending(titles.give_title(self._new_run()), "title")
 
     def _reason_not_to_run(self) -> Terminal | None:
         session, progress = self.log.session, self.log.progress

@@ -1,8 +1,10 @@
 """Calling the host project's receivers of `session_ended`, where they cannot hold up an answer."""
 
 import asyncio
+from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from typing import Any
 
 from channels.db import database_sync_to_async
 
@@ -24,9 +26,12 @@ def _threads() -> ThreadPoolExecutor:
 def announce(session: Session) -> None:
     if session_ended.has_listeners(Session):
         send = database_sync_to_async(_send, thread_sensitive=False, executor=db.stand_in() or _threads())
-        task = spawn(send(session), "session_ended")
-        unfinished.add(task)
-        task.add_done_callback(unfinished.discard)
+        after_ending(send(session), "session_ended")
+
+
+def after_ending(work: Coroutine[Any, Any, None], name: str) -> None:
+    unfinished.add(task := spawn(work, name))
+    task.add_done_callback(unfinished.discard)
 
 
 def _send(session: Session) -> None:

@@ -51,12 +51,13 @@ def totals() -> dict[Key, float]:
 
 def _amounts(record: UsageRecord) -> list[tuple[str, str, float]]:
     amounts = [
-        ("ended", f"{record.phase} {record.reason}", 1),
         ("tokens", "input", record.input_tokens),
         ("tokens", "output", record.output_tokens),
         ("cost", "", record.cost),
-        ("recoveries", "", record.recoveries),
     ]
+    if not record.phase:  # a title's
+        return amounts
+    amounts += [("ended", f"{record.phase} {record.reason}", 1), ("recoveries", "", record.recoveries)]
     for histogram, ms in (("first_token", record.first_token_ms), ("duration", record.duration_ms)):
         if ms is not None:
             bucket = BUCKETS[histogram][bisect.bisect_left(BOUNDS[histogram], ms / 1000)]

@@ -22,10 +22,13 @@ async def reserve(log: OpenLog, input_tokens: int) -> None:
         await asyncio.sleep(db.RETRY_SECONDS)
 
 
-def open_charge(log: OpenLog, model: Model, input_tokens: int) -> int:
+def prices_of(model: Model) -> tuple[float, float, float]:
     cached = model.input_price if model.cached_input_price is None else model.cached_input_price
-    prices = (model.input_price, cached, model.output_price)
-    return log.remember(Requested(model.name, input_tokens, log.said_bytes, prices))
+    return model.input_price, cached, model.output_price
+
+
+def open_charge(log: OpenLog, model: Model, input_tokens: int) -> int:
+    return log.remember(Requested(model.name, input_tokens, log.said_bytes, prices_of(model)))
 
 
 def close_charge(log: OpenLog, charge: int, usage: Usage | None) -> None:
