@@ -17,6 +17,7 @@ PHASES = [(phase.value, phase.value) for phase in Phase]
 LIVE = Q(ended_at__isnull=True)
 # Live, or ended with the assistant's `finished` still to run.
 UNFINISHED = LIVE | Q(free=True) | Q(worker__isnull=False)
+OF_SESSION = ~Q(phase="")  # a usage record without a phase is a title's
 RATED = Q(rating__gt="")
 NAME_LENGTH = 255
 MARK_LENGTH = 32
@@ -330,7 +331,7 @@ class Attachment(models.Model):
 
 
 class UsageRecord(models.Model):
-    """What one ended session used. It holds no text, and outlives the conversation."""
+    """What one ended session, or one title, used. It holds no text, and outlives the conversation."""
 
     session_id = models.UUIDField(primary_key=True)
     owner = _owner(constrained=False)
@@ -431,6 +432,7 @@ class Token(models.Model):
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
     name = models.CharField(max_length=100, blank=True)
     digest = models.CharField(max_length=64, unique=True, editable=False)
+    form_key = models.UUIDField(null=True, unique=True, editable=False)  # of the admin form that made it
     created_at = models.DateTimeField(default=timezone.now, editable=False)
     revoked_at = models.DateTimeField(null=True, editable=False)
 

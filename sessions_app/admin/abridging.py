@@ -4,11 +4,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ..protocol.answer import ITEM_KINDS, Item
 from ..protocol.fold import Answer, InputPart, Part, ToolPart
 from .base import clipped, json_text
 
 ANSWER_LENGTH = 100_000  # characters in all
 VALUE_LENGTH = 4000  # of a tool's input or output, so that the text after it has room
+MOST_ITEMS = 50  # of each kind
 PART_LENGTH = 200  # what a part costs, however short it is
 
 
@@ -30,6 +32,11 @@ class _Budget:
         shown = self.text(whole, VALUE_LENGTH)
         return value if shown == whole else shown
 
+    def items(self, items: list[Item]) -> list[Item]:
+        """Each whole or not at all."""
+        self.cut |= len(items) > MOST_ITEMS
+        return [each for each in items[:MOST_ITEMS] if self.value(each) is each]
+
     def part(self, part: Part) -> Part:
         self.left -= PART_LENGTH
         if isinstance(part, ToolPart):
@@ -50,6 +57,6 @@ def abridged(answer: Answer) -> tuple[Answer, bool]:
         answer.summary and budget.text(answer.summary, VALUE_LENGTH),
     )
     parts = [budget.part(part) for part in answer.parts if budget.left > 0]
-    data = [each for each in answer.data[:20] if budget.value(each.value) is each.value]
-    short = replace(answer, parts=parts, data=data, output=output, summary=summary)
+    items = {kind.field: budget.items(getattr(answer, kind.field)) for kind in ITEM_KINDS.values()}
+    short = replace(answer, parts=parts, output=output, summary=summary, **items)
     return short, budget.cut or len(parts) < len(answer.parts)

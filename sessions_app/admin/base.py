@@ -4,12 +4,16 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
 
 import msgspec
-from django.contrib import admin
+from django.contrib import admin, messages
+from django.contrib.admin.options import get_content_type_for_model
+from django.core.exceptions import PermissionDenied
 from django.core.paginator import Page
-from django.http import HttpRequest, HttpResponseRedirect
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.template.response import TemplateResponse
 from django.urls import reverse
 from django.utils.html import format_html
+
+from ..protocol.text import clean
 
 ModelAdmin = admin.ModelAdmin[Any] if TYPE_CHECKING else admin.ModelAdmin
 
@@ -30,6 +34,28 @@ class Admin(ModelAdmin):  # type: ignore[misc,valid-type]
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
+
+    def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+        """Django's "Recent actions" also link to rows that cannot be opened. Such a link tells the action."""
+        try:
+            return self.row_view(request, object_id, *args, **kwargs)
+        except (PermissionDenied, Http404) as error:
+            own = self.admin_site.get_log_entries(request).filter(
+                user=request.user.pk,
+                content_type=get_content_type_for_model(self.model),
+                object_id=clean(object_id),
+            )
+            if request.method != "GET" or not (entry := own.first()):
+                raise
+            why = "It has been deleted since." if isinstance(error, Http404) else "You may not view it."
+            self.message_user(
+                request, f"“{entry.object_repr}”: {entry.get_change_message()} {why}", messages.WARNING
+            )
+            return HttpResponseRedirect(reverse("admin:index", current_app=self.admin_site.name))
+
+    def row_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+        response: HttpResponse = super().change_view(request, object_id, *args, **kwargs)
+        return response
 
     def address(self, name: str, *arguments: Any) -> str:
         view = f"admin:{self.opts.app_label}_{self.opts.model_name}_{name}"

@@ -14,16 +14,18 @@ from django.utils import timezone
 
 from .. import assistants
 from ..conf import config
-from ..models import LIVE, Session, Tally, UsageRecord
+from ..models import LIVE, RATED, Session, Tally, UsageRecord
 from ..protocol.phases import LIVE_PHASES, Phase
 from ..protocol.text import clean
 from ..store.recording import id_range
 from ..store.search import holds, plain
 from . import people
+from .base import badge
 
 Sessions = QuerySet[Session]
 
 NONE = "(none)"  # stands for the empty scope, and for the site's own assistant
+RATINGS = {"up": "completed", "down": "failed"}  # and their colours
 
 _PHRASE_OR_WORD = re.compile(r'["“]([^"”]+)["”]|(\S+)')
 
@@ -64,6 +66,10 @@ def narrowed(rows: QuerySet[Any], by: str, value: str) -> QuerySet[Any]:
     return rows.filter(**{column: "" if value == NONE else value})
 
 
+def rating_badge(rating: str) -> str:
+    return badge(RATINGS[rating], f"rated {rating}")
+
+
 def model_names() -> list[str]:
     used = Tally.objects.values_list("model", flat=True).distinct()  # spares a scan of all sessions
     return sorted({*config().offered_models, *used})
@@ -92,6 +98,17 @@ class PhaseFilter(_Filter):
         if typed in ("live", *LIVE_PHASES):
             sessions = sessions.filter(id__in=Session.objects.filter(LIVE).values("id"))  # has an index
         return sessions if typed == "live" else sessions.filter(phase=typed)
+
+
+class FeedbackFilter(_Filter):
+    title = parameter_name = "feedback"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [("any", "any rating"), *((each, each) for each in RATINGS), ("comment", "with a comment")]
+
+    def narrow(self, sessions: Sessions, typed: str) -> Sessions:
+        kept = {"any": Q(), "comment": ~Q(comment="")}.get(typed, Q(rating=typed))
+        return sessions.filter(RATED, kept)
 
 
 class ModelFilter(_Filter):

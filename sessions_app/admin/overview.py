@@ -14,7 +14,7 @@ from ..models import LIVE, UsageRecord
 from ..protocol.phases import Phase
 from ..store.recording import undeleted_sessions
 from . import finding, people, statistics
-from .base import ReadOnlyAdmin, duration, ending_badge, money, page_links
+from .base import NOTHING, ReadOnlyAdmin, duration, ending_badge, money, page_links
 from .plots import Plot, Series
 from .statistics import PERIODS, Latencies, Step, percentile
 
@@ -52,9 +52,9 @@ class OverviewAdmin(ReadOnlyAdmin):
             choices={"model": finding.model_names(), "assistant": finding.assistant_names()},
             filters={name: chosen[name] for name in FILTERS},
             matched=_matched(chosen["user"]),
-            figures=_figures(live, models, latencies),
+            figures=_figures(live, models, latencies) | _feedback(steps),
             plots=_plots(labels, steps, [row["model"] for row in models]),
-            models=[_row(row, row["model"], models[0], latencies.get(row["model"])) for row in models],
+            models=[_row(row, row["model"], models[0], latencies[row["model"]]) for row in models],
             tables=[table for by in FILTERS[1:] if (table := _table(request, recent, by))],
             endings=_endings(steps),
         )
@@ -89,6 +89,12 @@ def _figures(
     }
 
 
+def _feedback(steps: list[Step]) -> dict[str, str]:
+    ratings = sum((step.ratings for step in steps), Counter[str]())
+    share = f"{ratings['up'] / ratings.total():.1%}" if ratings else NOTHING
+    return {"Rated": f"{ratings.total():,}", "Of those, up": share}
+
+
 def _endings(steps: list[Step]) -> list[tuple[str, str, str]]:
     counts = Counter[str]()  # by what is shown: several reasons are all just "completed"
     for step in steps:
@@ -115,11 +121,17 @@ def _plots(labels: list[str], steps: list[Step], models: list[str]) -> list[Plot
         for index, (name, group) in enumerate(groups.items())
     ]
     phases = [ended(phase) for phase in ("completed", "cancelled", "failed")]
+    ratings = [
+        Series(rating, colour, [step.ratings[rating] for step in steps])
+        for rating, colour in finding.RATINGS.items()
+    ]
+    counted = "{:,.10g}".format
     return [
-        Plot("Sessions by ending", labels, phases, lambda count: f"{count:,.10g}", stacked=True),
+        Plot("Sessions by ending", labels, phases, counted, stacked=True),
         Plot("Cost by model", labels, cost, money, stacked=True),
         Plot("Time to first token", labels, spread("first_token"), duration, stacked=False),
         Plot("Duration", labels, spread("duration"), duration, stacked=False),
+        Plot("Feedback", labels, ratings, counted, stacked=True),
     ]
 
 
@@ -144,8 +156,8 @@ def _row(
     row: dict[str, Any], name: str, largest: dict[str, Any], latencies: Latencies | None = None
 ) -> dict[str, Any]:
     measure = "spent" if largest["spent"] else "output"  # without prices, tokens stand in
-    cells = [f"{row['sessions']:,}", f"{row['failed'] / row['sessions']:.1%}"]
-    if latencies:
+    cells = [f"{row['sessions']:,}", f"{row['failed'] / (row['sessions'] or 1):.1%}"]
+    if latencies is not None:
         cells += [duration(percentile(latencies.first_token, percent)) for percent in (50, 95)]
     cells += [f"{row['input']:,}", f"{row['output']:,}", money(row["spent"])]
     return {"name": name, "cells": cells, "share": f"{row[measure] / (largest[measure] or 1):.1%}"}

@@ -8,11 +8,13 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest
 
 from ..models import Conversation, Event, Session, UsageRecord
+from ..protocol.answer import event_of
 from ..protocol.fold import Answer, Fold, InputPart, Prose, ToolPart
+from ..protocol.items import line_of
 from ..protocol.phases import Phase
 from ..store import log
 from ..store.log import Entry
-from . import people
+from . import finding, people
 from .abridging import abridged
 from .base import NOTHING, clipped, duration, ending_badge, json_text, money, page_links
 from .operations import journal_of, operations
@@ -75,6 +77,7 @@ def context(request: HttpRequest, session: Session, with_events: bool) -> dict[s
         ),
         "explanation": " ".join(filter(None, [_explanation(session, answer), damage, journal_damage])),
         "answer": answer,
+        "rating": session.rating and finding.rating_badge(session.rating),
         "workers": " → ".join(timeline.workers[-20:]) or session.worker,
         "figures": _figures(used, answer, timeline),
         "prompt": clipped(session.prompt, TEXT_LENGTH),
@@ -82,7 +85,7 @@ def context(request: HttpRequest, session: Session, with_events: bool) -> dict[s
         "steps": steps,
         "step_pages": page_links(request, steps, "steps"),
         "stored_context": _stored_context(session),
-        "parts": [_plain(part) for part in answer.parts],
+        "parts": [*map(_plain, answer.parts), *(("card", line_of(event_of(each))) for each in answer.items)],
         "snapshot": {"id": str(session.id), **msgspec.to_builtins(answer)},
         "abridged": was_abridged,
         "with_events": with_events,

@@ -66,6 +66,7 @@ class SessionAdmin(ReadOnlyAdmin):
     list_display_links = None
     list_filter = [
         finding.PhaseFilter,
+        finding.FeedbackFilter,
         finding.ModelFilter,
         finding.AssistantFilter,
         finding.UserFilter,
@@ -123,7 +124,11 @@ class SessionAdmin(ReadOnlyAdmin):
 
     @admin.display(description="prompt")
     def opening(self, session: Any) -> str:
-        return self._link(session, Truncator(session.opening).chars(PROMPT_LENGTH))
+        link = self._link(session, Truncator(session.opening).chars(PROMPT_LENGTH))
+        if not session.rating:
+            return link
+        comment = Truncator(session.comment).chars(PROMPT_LENGTH)
+        return _over(link, format_html("{} <bdi>{}</bdi>", finding.rating_badge(session.rating), comment))
 
     @admin.display(description="model")
     def asked(self, session: Session) -> str:
@@ -185,7 +190,7 @@ class SessionAdmin(ReadOnlyAdmin):
         ]
         return [*own, *super().get_urls()]
 
-    def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+    def row_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
         allowed = request.method in ("GET", "HEAD") and self.has_view_permission(request)
         session = self._session(object_id, allowed, deferred=["text", "notes"])
         context = session_page.context(request, session, self.has_events_permission(request))

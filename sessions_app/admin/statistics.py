@@ -1,15 +1,17 @@
 """Sums and percentiles of the usage records in a period."""
 
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from django.conf import settings
-from django.db.models import Count, Q, QuerySet, Sum
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Sum
 from django.utils import timezone
 
-from ..models import UsageRecord
+from ..models import OF_SESSION, RATED, UsageRecord
+from ..store.recording import undeleted_sessions
 
 
 class Period(NamedTuple):
@@ -50,6 +52,7 @@ class Step:
     endings: Counter[tuple[str, str]] = field(default_factory=Counter)  # by phase and reason
     cost: dict[str, float] = field(default_factory=lambda: defaultdict(float))  # by model
     latencies: Latencies = field(default_factory=Latencies)
+    ratings: Counter[str] = field(default_factory=Counter)
 
 
 def percentile(values: list[int], percent: int) -> int | None:
@@ -67,19 +70,29 @@ def steps(records: QuerySet[UsageRecord], starts: list[datetime]) -> tuple[list[
         within = records.filter(Q(started_at__gte=start), Q(started_at__lt=end) if end else Q())
         rows = within.values_list("model", "phase", "reason", "cost", "first_token_ms", "duration_ms")
         for model, phase, reason, cost, first_token_ms, duration_ms in rows:
-            step.endings[phase, reason] += 1
             step.cost[model] += cost
+            if not phase:  # a title's
+                continue
+            step.endings[phase, reason] += 1
             for latencies in (step.latencies, by_model[model]):
                 latencies.duration.append(duration_ms)
                 if first_token_ms is not None:
                     latencies.first_token.append(first_token_ms)
+    for rating, started_at in _ratings(records, starts[0]):
+        found[bisect_right(starts, started_at) - 1].ratings[rating] += 1
     return found, by_model
+
+
+def _ratings(records: QuerySet[UsageRecord], since: datetime) -> QuerySet[Any, tuple[str, datetime]]:
+    """Of these records' sessions. Unlike its usage, a session's feedback is deleted with it."""
+    rated = undeleted_sessions().filter(RATED, created_at__gte=since)
+    return rated.filter(Exists(records.filter(pk=OuterRef("id")))).values_list("rating", "created_at")
 
 
 def sums(records: QuerySet[UsageRecord], *by: str) -> QuerySet[Any]:
     """The most costly first."""
     grouped: QuerySet[Any] = records.values(*by).annotate(
-        sessions=Count("*"),
+        sessions=Count("phase", filter=OF_SESSION),
         failed=Count("phase", filter=Q(phase="failed")),
         input=Sum("input_tokens"),
         output=Sum("output_tokens"),

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..protocol import events
+from ..protocol import events, items
 from ..store.log import Entry
 from ..store.log_file import UNREADABLE, readable
 from .base import clipped, duration, json_text
@@ -113,9 +113,10 @@ class Timeline:
                 row.kind, row.detail = "recovered", "nothing was withdrawn"
             case events.Fallback():
                 row.kind, row.detail = "recovered", f"to {event.model}"
-            case events.Data():
-                row.title, row.detail = event.name.replace("_", " "), json_text(event.value)
-                return event.value is not None
+            case _ if isinstance(event, events.Item):
+                what, row.detail = items.words_of(event)
+                row.title = what.replace("_", " ")
+                return not items.is_removal(event)
             case events.Output():
                 row.detail = json_text(event.value)
             case events.Settled():

@@ -1,9 +1,10 @@
-import hashlib
 from typing import Any
+from uuid import NAMESPACE_URL, UUID, uuid5
 
 from django.contrib import admin, messages
 from django.contrib.auth import get_permission_codename, get_user_model
 from django.core.exceptions import PermissionDenied
+from django.db import IntegrityError
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
@@ -16,9 +17,6 @@ from ..store import tokens
 from . import people
 from .base import Admin, badge, may
 
-SENT_FORMS = "unbroken_token_forms"  # in the sign-in's session: which form made which token
-MOST_REMEMBERED = 20
-
 
 def _may_act_for_others(request: Any) -> bool:
     """A token opens its user's conversations, so it takes what setting their password would."""
@@ -26,9 +24,9 @@ def _may_act_for_others(request: Any) -> bool:
     return bool(request.user.has_perm(f"{users.app_label}.{get_permission_codename('change', users)}"))
 
 
-def _form_key(request: HttpRequest) -> str:
+def _form_key(request: HttpRequest) -> UUID:
     """Each showing of a form has its own CSRF token, so the same fields are the same showing."""
-    return hashlib.sha256(request.POST.urlencode().encode()).hexdigest()[:32]
+    return uuid5(NAMESPACE_URL, f"{request.session.session_key} {request.POST.urlencode()}")
 
 
 class TokenAdmin(Admin):
@@ -61,18 +59,19 @@ class TokenAdmin(Admin):
         return super().render_change_form(request, context, *args, **kwargs)
 
     def add_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
-        made = dict(request.session.get(SENT_FORMS, [])).get(_form_key(request))
-        if made and (token := Token.objects.filter(pk=made).first()):  # a reload of the page with its secret
+        try:
+            response: HttpResponse = super().add_view(request, *args, **kwargs)
+        except IntegrityError:  # the form was sent twice at once, or the page with its secret was reloaded
+            if not (token := Token.objects.filter(form_key=_form_key(request)).first()):
+                raise
             notice = "This token was made already. If you did not copy it, revoke it and add another."
             self.message_user(request, notice, messages.WARNING)
             return self.back_to(request, token)
-        response: HttpResponse = super().add_view(request, *args, **kwargs)
         return response
 
     def save_model(self, request: HttpRequest, token: Any, form: Any, change: bool) -> None:
+        token.form_key = _form_key(request)
         token.secret = tokens.issue(token)
-        sent = [*request.session.get(SENT_FORMS, []), (_form_key(request), token.pk)]
-        request.session[SENT_FORMS] = sent[-MOST_REMEMBERED:]
 
     def response_add(self, request: HttpRequest, token: Token, post_url_continue: Any = None) -> HttpResponse:
         # In this response alone: a message would put the secret in a cookie or the database.

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 import msgspec
 
-from ..protocol import events
+from ..protocol import events, items
+from ..protocol.answer import event_of
 from ..protocol.events import Record
 from ..protocol.fold import Answer, InputPart, ReasoningPart, TextPart, ToolPart
 from ..store.log import Entry
@@ -103,8 +104,8 @@ class Transcript:
                 return "nobody answered"
             case events.Output():
                 return f"output: {_json(event.value)}"
-            case events.Data() if event.value is not None:
-                return f"{event.name}: {_json(event.value)}"
+            case _ if isinstance(event, events.Item):
+                return None if items.is_removal(event) else items.line_of(event)
             case events.Resumed():
                 return "resumed after an interruption"
             case events.Fallback():
@@ -144,6 +145,7 @@ def _events_of(answer: Answer) -> Iterator[events.Event]:
                 yield events.InputResult(part.request_id, part.status, part.value, part.decided_by)
         else:
             yield from _events_of_call(part)
+    yield from map(event_of, answer.items)
     if answer.answered_by:
         yield events.Fallback(answer.answered_by)
     if answer.output is not None:

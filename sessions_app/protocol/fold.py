@@ -8,6 +8,7 @@ import msgspec
 
 from . import events
 from .answer import ITEM_KINDS, Answer, Failure, InputPart, Part, Prose, ReasoningPart, TextPart, ToolPart
+from .items import is_removal
 from .phases import LIVE_PHASES, InvalidLog, Phase, Trigger, advance
 
 __all__ = ["Answer", "Failure", "Fold", "InputPart", "Part", "Prose", "ReasoningPart", "TextPart", "ToolPart"]
@@ -122,8 +123,8 @@ class Fold:
         keys = [*map(key_of, items), key_of(event)]
         at = keys.index(keys[-1])
         first_id = items[at].first_event_id if at < len(items) else str(event_id)
-        removed = isinstance(event, events.Data) and event.value is None
-        items[at : at + 1] = [] if removed else [kind.item(first_id, *msgspec.structs.astuple(event))]
+        item = kind.item(first_id, *msgspec.structs.astuple(event))
+        items[at : at + 1] = [] if is_removal(event) else [item]
         setattr(self._answer, kind.field, items)
 
     def _settle(self, event_id: int, event: events.Event) -> Trigger:

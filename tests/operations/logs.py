@@ -60,6 +60,20 @@ INTERRUPTED = [
     (0, events.Cancelled(Usage(10, 5), "root")),
 ]
 
+CARD = {"template": "order.html", "values": {"total": 5}, "text": "Order 7", "toolCallId": "c1"}
+SOURCED = [
+    (0, Start("large")),
+    (100, ToolStart("c1", "find", {})),
+    (100, events.Data("progress", "progress:c1", {"toolCallId": "c1", "text": "Looking"})),
+    (900, events.Data("progress", "progress:c1", None)),
+    (0, events.Source("1", "Returns <b>[x]", "https://a.example/(1)", "30 days")),
+    (0, events.Data("card", "card:c1", CARD)),
+    (0, events.File(str(uuid.UUID(int=1)), "order.csv", "text/csv", 1200, "c1")),
+    (0, ToolResult("c1", "ok", "Found.", source_ids=["1"])),
+    (200, TextDelta("Within 30 days [1].")),
+    (10, Done("stop", Usage(10, 5))),
+]
+
 
 def saying(*texts):
     return [(0, Start("large")), *((10, TextDelta(text)) for text in texts), (10, Done("stop", Usage(1, 1)))]

@@ -56,7 +56,7 @@ def test_a_page_tells_who_did_what_in_a_run(root):
         "question “Why?” answered by ann 5.0 s",
         "approval of refund approved by maria 4.0 s",
         "no events 3.0 s 12.2 s resumed nothing was withdrawn",
-        'retrying {"seconds": 5, "code": "overloaded"}',
+        'retrying {"seconds":5,"code":"overloaded"}',
         "fallback to small",
         "hologram unknown to this release",
         'output {"refunded": true}',

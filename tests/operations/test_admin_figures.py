@@ -84,6 +84,15 @@ def test_users_are_told_apart_by_case_and_found_without_it(root):
     assert "These are the figures of Bob and bob." in words(root.get(f"{APP}usagerecord/?user=BOB"))
 
 
+def test_feedback_is_found_and_shown_as_text(root):
+    ended(EVENTFUL)
+    up, down = ended(EVENTFUL, rating="up", days_ago=1), ended(EVENTFUL, rating="down", comment="<b>No</b>")
+    for kind, expected in {"any": [down, up], "up": [up], "comment": [down]}.items():
+        assert listed(root, feedback=kind) == [session.id for session in expected]
+    for page in (SESSIONS, page_of(down)):
+        assert "rated down <b>No</b>" in words(root.get(page))
+
+
 def test_the_list_shows_the_tokens_used(root):
     ended(EVENTFUL)
     assert "cut off: length 3.4 s 1,200" in words(root.get(SESSIONS))
@@ -143,7 +152,11 @@ def test_the_overview_and_the_list_agree_with_a_count_under_each_filter(root):
             Session.objects.filter(id=session.id).update(model=row["model"])
         else:
             timed = [(0, Start(row["model"])), (5, TextDelta("a")), (5, row["ending"])]
-            ended(timed, users.get(user), days_ago=row["days"], guest=user == "(guest)", **place)
+            session = ended(timed, users.get(user), days_ago=row["days"], guest=user == "(guest)", **place)
+        row["rating"], row["comment"] = [("", ""), ("up", ""), ("down", ""), ("down", "No"), ("up", "")][
+            number % 5
+        ]
+        Session.objects.filter(id=session.id).update(rating=row["rating"], comment=row["comment"])
         made.append(row)
 
     single = [
@@ -167,6 +180,13 @@ def test_the_overview_and_the_list_agree_with_a_count_under_each_filter(root):
         assert float(figures["Cost"]) == pytest.approx(
             sum(a * c + b * d for a, b, c, d in used) / 1e6, abs=1e-4
         )
+        rated = Counter(row["rating"] for row in over if row["rating"])
+        assert figures["Rated"] == str(rated.total())
+        assert figures["Of those, up"] == (f"{rated['up'] / rated.total():.1%}" if rated else "–")
+        assert Counter({each.name: sum(each.values) for each in shown["plots"][-1].series}) == rated
+        assert shown["plots"][-1].series[0].values[:3] == [0] * 3
+        found = root.get(SESSIONS, chosen | {"feedback": "down"}).context["cl"].result_count
+        assert found == sum(row["rating"] == "down" for row in mine)
         plain = sum(getattr(row["ending"], "finish_reason", "") in ("stop", "unknown") for row in over)
         assert [count for badge, count, _ in shown["endings"] if ">completed<" in badge] == [str(plain)] * (
             plain > 0

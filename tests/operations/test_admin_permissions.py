@@ -7,7 +7,7 @@ from urllib.parse import urljoin
 
 import pytest
 from django.contrib.admin.models import LogEntry
-from django.contrib.auth.models import User
+from django.contrib.auth.models import Permission, User
 from django.core.management import call_command
 from django.test import Client
 
@@ -164,6 +164,20 @@ def test_a_reload_makes_no_second_token_and_its_page_revokes_it(root):
     after = root.post(f"{APP}token/{Token.objects.get().pk}/revoke/", follow=True)
     assert Token.objects.get().revoked_at and "Revoke this token" not in after.text
     assert "ub_" in root.post(f"{APP}token/add/", form | {"csrfmiddlewaretoken": "of another"}).text
+
+
+def test_recent_actions_lead_to_no_error_page_and_show_no_row():
+    clerk, session = signed_in("clerk", "add_token", "change_session"), live(TextDelta("private"))
+    clerk.post(f"{APP}token/add/", {"user": clerk.user.pk, "name": "script"})
+    clerk.post(page_of(session, "cancel/"))
+    links = re.findall(r'href="([^"]+/change/)"', clerk.get("/admin/").text)
+    said = [words(clerk.get(link, follow=True)) for link in links]
+    assert "Cancelled. You may not view it." in said[0] and "private" not in said[0]
+    assert "“script”: Added. You may not view it." in said[1]
+    assert signed_in("other", "change_session").get(links[0]).status_code == 403
+    clerk.user.user_permissions.add(*Permission.objects.filter(codename="view_session"))
+    session.conversation.delete()
+    assert "It has been deleted since." in words(clerk.get(links[0], follow=True))
 
 
 def test_a_token_for_another_needs_the_right_to_change_users(root):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
+from urllib.parse import quote
 from uuid import UUID
 
 import msgspec
@@ -13,6 +14,8 @@ from django.utils.translation import gettext as _
 from ...errors import NotFound
 from ...files.names import file_name
 from ...models import Conversation, Session
+from ...protocol.answer import SourceItem
+from ...protocol.cards import CARD, PROGRESS
 from ...protocol.fold import Answer, InputPart, Part, ReasoningPart, TextPart
 from ...protocol.phases import LIVE_PHASES, Phase
 from ...store import access, log
@@ -82,6 +85,7 @@ def _turn(session: Session) -> Iterator[Block]:
     yield f"## {escaped(answer.answered_by or session.model)}"
     for part in answer.parts:
         yield from _part(part)
+    yield from _items(answer)
     if answer.output is not None:
         yield "**" + _("Output") + "**"
         yield fenced(_readable(answer.output), "json")
@@ -104,6 +108,26 @@ def _part(part: Part) -> Iterator[Block]:
         yield fenced(_readable(part.input), "json")
         if part.output is not None:
             yield fenced(part.output, "text")
+
+
+def _items(answer: Answer) -> Iterator[Block]:
+    """A card is given as its values, since the file holds no HTML."""
+    for datum in answer.data:
+        if datum.data_id.startswith(CARD):
+            yield f"**{escaped(datum.value['text'] or datum.name)}**"
+            yield fenced(_readable(datum.value["values"]), "json")
+        elif not datum.data_id.startswith(PROGRESS):
+            yield f"**{escaped(datum.name)}**"
+            yield fenced(_readable(datum.value), "json")
+    lines = [f"- {escaped(file.name)} ({escaped(file.media_type)})" for file in answer.output_files]
+    if lines := lines + [_source(source) for source in answer.sources]:
+        yield "\n".join(lines)
+
+
+def _source(source: SourceItem) -> str:
+    title, url = escaped(source.title), quote(source.url, safe="%/:?#[]@!$&'()*+,;=")
+    link = f"[{title}](<{url}>)" if url else title
+    return f"- {escaped(f'[{source.source_id}]')} {link}{source.snippet and ': '}{escaped(source.snippet)}"
 
 
 def _ending(answer: Answer) -> str:
