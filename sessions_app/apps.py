@@ -11,7 +11,7 @@ class SessionsAppConfig(AppConfig):
 
     def ready(self) -> None:
         from . import checks
-        from .store import poolers, search, subjects  # noqa: F401 (the first two set up connections)
+        from .store import poolers, search, subjects, word_index  # noqa: F401 (they receive signals)
         from .store.deleted_users import forget_user  # with it comes `store.db`, which sets up connections
         from .web import sign_ins
 

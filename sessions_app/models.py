@@ -19,6 +19,7 @@ LIVE = Q(ended_at__isnull=True)
 UNFINISHED = LIVE | Q(free=True) | Q(worker__isnull=False)
 OF_SESSION = ~Q(phase="")  # a usage record without a phase is a title's
 RATED = Q(rating__gt="")
+UNPACKED = Q(packed=False, ended_at__isnull=False)
 NAME_LENGTH = 255
 MARK_LENGTH = 32
 
@@ -129,6 +130,7 @@ class Session(models.Model):
     tokens = models.PositiveBigIntegerField(default=0)
     pruned = models.BooleanField(default=False)
     pruning = models.BooleanField(default=False)  # pruned, with some of its log still to delete
+    packed = models.BooleanField(default=False, db_default=False)  # see store/packing.py
 
     worker = models.ForeignKey(Worker, models.DO_NOTHING, null=True, db_index=False, related_name="sessions")
     epoch = models.PositiveIntegerField(default=0)  # how often it was claimed
@@ -148,9 +150,11 @@ class Session(models.Model):
 
     # The wide columns come last: SQLite reads through a row from its start.
     prompt = models.TextField()
-    # Saved with the terminal event, so that history needs no log: the text for search, then JSON.
-    text = models.TextField(blank=True)
-    answer = models.TextField(blank=True)
+    # Saved with the terminal event, so that history needs no log.
+    text = models.TextField(blank=True)  # for search, and emptied once its words are in the index
+    answer = models.TextField(
+        blank=True
+    )  # the fold. Never change it: the packed log takes its text from here
     notes = models.TextField(blank=True)
     request = models.TextField(blank=True)  # see `asked`
 
@@ -168,6 +172,7 @@ class Session(models.Model):
             ),
             models.Index(fields=["ended_at"], condition=Q(pruned=False), name="unbroken_session_unpruned"),
             models.Index(fields=["id"], condition=Q(pruning=True), name="unbroken_session_pruning"),
+            models.Index(fields=["ended_at"], condition=UNPACKED, name="unbroken_session_unpacked"),
             models.Index(fields=["rating", "-created_at"], condition=RATED, name="unbroken_session_rated"),
         ]
         constraints = [
@@ -241,6 +246,51 @@ class JournalRecord(models.Model):
 
     def __str__(self) -> str:
         return str(self.number)
+
+
+class Pack(models.Model):
+    """Consecutive rows of an ended session's log or journal, in the form of store/packs.py."""
+
+    pk = models.CompositePrimaryKey("session_id", "number")
+    session = models.ForeignKey(Session, models.CASCADE, db_index=False, related_name="+")
+    number = models.PositiveIntegerField()  # of the last row
+    length = models.PositiveIntegerField()  # in rows
+    uses_fold = models.BooleanField()
+    data = models.BinaryField()
+
+    class Meta:
+        abstract = True
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return str(self.number)
+
+
+class EventPack(Pack):
+    pass
+
+
+class JournalPack(Pack):
+    pass
+
+
+class SearchEntry(models.Model):
+    """The words of a title, or of a prompt and its answer. store/word_index.py says how they are indexed."""
+
+    conversation = models.ForeignKey(Conversation, models.CASCADE, db_index=False, related_name="+")
+    number = models.PositiveIntegerField()  # the session's, or 0 for the title
+    piece = models.PositiveIntegerField()  # a long text has several entries
+    labels = models.TextField()  # whose it is, and what else the admin site finds it by
+    words = models.TextField()
+
+    class Meta:
+        default_permissions = ()
+        constraints = [
+            models.UniqueConstraint(fields=["conversation", "number", "piece"], name="unbroken_entry_once")
+        ]
+
+    def __str__(self) -> str:
+        return str(self.id)
 
 
 class Decision(models.Model):

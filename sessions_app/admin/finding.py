@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from datetime import date, datetime, time
 from typing import Any
+from uuid import UUID
 
 from django.conf import settings
 from django.contrib import admin
 from django.contrib.admin.options import IncorrectLookupParameters
-from django.db.models import Q, QuerySet
+from django.db.models import OuterRef, Q, QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 
@@ -17,8 +18,10 @@ from ..conf import config
 from ..models import LIVE, RATED, Session, Tally, UsageRecord
 from ..protocol.phases import LIVE_PHASES, Phase
 from ..protocol.text import clean
+from ..store import matching, word_index
+from ..store.packing import PLAIN_ENDINGS
 from ..store.recording import id_range
-from ..store.search import holds, plain
+from ..store.search import plain
 from . import people
 from .base import badge
 
@@ -26,6 +29,7 @@ Sessions = QuerySet[Session]
 
 NONE = "(none)"  # stands for the empty scope, and for the site's own assistant
 RATINGS = {"up": "completed", "down": "failed"}  # and their colours
+MOST_SENDERS = 200  # whom one word may name, for the index to be of use
 
 _PHRASE_OR_WORD = re.compile(r'["“]([^"”]+)["”]|(\S+)')
 
@@ -40,22 +44,30 @@ def by_id(sessions: Sessions, term: str) -> Sessions:
     return sessions.filter(Q(id__range=span) | Q(conversation__id__range=span)) if span else sessions.none()
 
 
-def by_words(sessions: Sessions, term: str) -> Sessions:
-    """Those that hold each word, or "quoted phrase", in their text or in what the list says of them."""
+def by_words(sessions: Sessions, term: str, most: int) -> list[UUID]:
+    """The newest that hold each word, or "quoted phrase", in their text or in what the list says of them."""
     labels = {name: model.label for name, model in config().offered_models.items()}
-    not_plainly_ended = UsageRecord.objects.exclude(reason__in=["", "stop", "unknown"])
+    ending = UsageRecord.objects.filter(session_id=OuterRef("id")).exclude(reason__in=PLAIN_ENDINGS)
+    matches, queries = Q(), []
     for phrase, word in _PHRASE_OR_WORD.findall(term):
         wanted = phrase or word
-        sessions = sessions.filter(
-            Q(owner__in=people.with_name_part(wanted).values("pk"))
-            | Q(model__in=[name for name in labels if plain(wanted) in plain(labels[name])])
-            | Q(id__in=not_plainly_ended.filter(reason__icontains=wanted).values("session_id"))
+        named = people.with_name_part(wanted).values_list("pk", flat=True)
+        senders = list(named[:MOST_SENDERS])
+        few = len(senders) < MOST_SENDERS
+        models = [name for name in labels if plain(wanted) in plain(labels[name])]
+        matches &= (
+            Q(owner__in=senders if few else named)
+            | Q(model__in=models)
             | Q(model__icontains=wanted)
             | Q(assistant__icontains=wanted)
-            | holds("prompt", wanted)
-            | holds("text", wanted)
+            | matching.said(wanted)
+            | matching.any_row(ending.filter(reason__icontains=wanted))
         )
-    return sessions
+        sent = [word_index.labelled(word_index.label("sender", each)) for each in senders]
+        queries.append(
+            word_index.any_of([*map(word_index.query_for, [wanted, *models]), *sent]) if few else ""
+        )
+    return matching.sessions(sessions, matches, queries, most)
 
 
 def narrowed(rows: QuerySet[Any], by: str, value: str) -> QuerySet[Any]:

@@ -7,7 +7,7 @@ from django.contrib.auth import get_permission_codename
 from django.core.paginator import Paginator
 from django.http import HttpRequest
 
-from ..models import Conversation, Event, Session, UsageRecord
+from ..models import Conversation, Session, UsageRecord
 from ..protocol.answer import event_of
 from ..protocol.fold import Answer, Fold, InputPart, Prose, ToolPart
 from ..protocol.items import line_of
@@ -52,7 +52,7 @@ class _Reading:
 
 
 def context(request: HttpRequest, session: Session, with_events: bool) -> dict[str, Any]:
-    count = Event.objects.filter(session=session).count() if with_events else 0
+    count = log.count(session.id) if with_events else 0
     events = Paginator(range(count), ROWS_A_PAGE).get_page(request.GET.get("events"))
     reading = _Reading(session, range(events.start_index() - 1, events.end_index()))
     whole, damage = _answer(session, reading)

@@ -105,9 +105,7 @@ class SessionAdmin(ReadOnlyAdmin):
             return sessions.none(), False
         if (named := finding.by_id(sessions, term)).exists():
             return named, False
-        # One scan, which can stop early, serves both the count and the page.
-        matches = finding.by_words(sessions, term)
-        newest = list(matches.order_by("-created_at").values_list("id", flat=True)[: MOST_MATCHES + 1])
+        newest = finding.by_words(sessions, term, MOST_MATCHES + 1)
         if len(newest) > MOST_MATCHES and request.method == "GET":
             notice = f"These are the newest {MOST_MATCHES:,} matches. Use the filters to reach older ones."
             self.message_user(request, notice, messages.WARNING)

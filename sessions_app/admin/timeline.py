@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from ..protocol import events, items
 from ..store.log import Entry
-from ..store.log_file import UNREADABLE, readable
+from ..store.log_file import readable
+from ..store.packs import UNREADABLE
 from .base import clipped, duration, json_text
 
 GAP_MS = 2000

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncGenerator, Generator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypedDict, cast
 from uuid import UUID
@@ -146,7 +146,7 @@ class SessionHandle:
             )
         return [entry.record for entry in log.entries(self.id, after)]
 
-    async def _batches(self, after: int, timeout: float | None) -> AsyncGenerator[list[Record]]:
+    async def _batches(self, after: int, timeout: float | None) -> AsyncGenerator[Sequence[Record]]:
         loop = asyncio.get_running_loop()
         deadline = None if timeout is None else loop.time() + timeout
         tails = next((each.tails for each in worker.running() if each.loop is loop), None) or Tails()
@@ -173,5 +173,5 @@ def in_transaction() -> bool:
     return connection.in_atomic_block or bool(connection.connection and not connection.autocommit)
 
 
-async def _next(batches: AsyncGenerator[list[Record]]) -> list[Record] | None:
+async def _next(batches: AsyncGenerator[Sequence[Record]]) -> Sequence[Record] | None:
     return await anext(batches, None)

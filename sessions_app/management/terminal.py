@@ -11,7 +11,8 @@ from ..protocol.answer import event_of
 from ..protocol.events import Record
 from ..protocol.fold import Answer, InputPart, ReasoningPart, TextPart, ToolPart
 from ..store.log import Entry
-from ..store.log_file import UNREADABLE, readable
+from ..store.log_file import readable
+from ..store.packs import UNREADABLE
 
 # Controls other than tab and line feed, line separators, and the bidirectional overrides and isolates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")

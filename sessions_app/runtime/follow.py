@@ -1,7 +1,7 @@
 """Reading a log from a cursor. Replay and live are one loop, so there is no seam between them."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Iterable, Sequence
 from time import monotonic
 from uuid import UUID
 
@@ -10,6 +10,7 @@ from ..errors import Refusal
 from ..protocol.events import TERMINAL_TYPES, Record
 from ..store import db, log
 from ..store.log import Extent
+from ..store.shelves import PAGE_BYTES, PAGE_EVENTS
 from .tasks import forever, spawn
 from .timing import IdleTimer, nap
 
@@ -31,7 +32,7 @@ def checked_extent(session_id: UUID, cursor: int) -> Extent | None:
     return None if extent == (cursor, True) else extent
 
 
-def _size(records: list[Record]) -> int:
+def _size(records: Sequence[Record]) -> int:
     return sum([len(record.data) for record in records])
 
 
@@ -43,8 +44,8 @@ def _newest_that_fit(records: list[Record]) -> list[Record]:
     return records[start:] if start else records
 
 
-def _is_full(page: list[Record]) -> bool:
-    return page[-1].id % log.PAGE_EVENTS == 0 or _size(page) >= log.PAGE_BYTES // 4  # in characters
+def _is_full(page: Sequence[Record]) -> bool:
+    return page[-1].id % PAGE_EVENTS == 0 or _size(page) >= PAGE_BYTES // 4  # in characters
 
 
 class Tail:
@@ -58,7 +59,7 @@ class Tail:
         self.changed = asyncio.Event()
         self.quiet = IdleTimer(config().ping_seconds, self.wake_readers)
         self._records: list[Record] = []
-        self._pages: dict[int, asyncio.Task[dict[UUID, list[Record]]]] = {}
+        self._pages: dict[int, asyncio.Task[dict[UUID, Sequence[Record]]]] = {}
 
     def extend(self, records: list[Record]) -> None:
         if not records or records[-1].id <= self.last_id:
@@ -84,7 +85,7 @@ class Tail:
         behind = self.last_id - cursor
         return self._records[-behind:] if behind <= len(self._records) else []
 
-    async def page(self, cursor: int) -> list[Record]:
+    async def page(self, cursor: int) -> Sequence[Record]:
         """Events after the cursor from the table. Readers at the same cursor share the read."""
         while True:
             shared = self._pages.get(cursor)
@@ -94,8 +95,8 @@ class Tail:
             if records or not shared:
                 return records
 
-    def _read_page(self, start: int) -> asyncio.Task[dict[UUID, list[Record]]]:
-        async def read() -> dict[UUID, list[Record]]:
+    def _read_page(self, start: int) -> asyncio.Task[dict[UUID, Sequence[Record]]]:
+        async def read() -> dict[UUID, Sequence[Record]]:
             try:
                 return await db.read_log(log.newer, {self.session_id: start})
             finally:
@@ -115,12 +116,12 @@ class Tails:
         self._poll_now = asyncio.Event()
         self._looked_for_deleted = monotonic()
 
-    async def open(self, session_id: UUID, cursor: int) -> AsyncGenerator[list[Record]] | None:
+    async def open(self, session_id: UUID, cursor: int) -> AsyncGenerator[Sequence[Record]] | None:
         """Check the cursor and `follow` it, or return None at the end of an ended log."""
         extent = await db.read(checked_extent, session_id, cursor)
         return extent and self.follow(session_id, cursor, extent)
 
-    async def follow(self, session_id: UUID, cursor: int, extent: Extent) -> AsyncGenerator[list[Record]]:
+    async def follow(self, session_id: UUID, cursor: int, extent: Extent) -> AsyncGenerator[Sequence[Record]]:
         """Yield the events after the cursor in batches, and an empty batch when the log is quiet.
 
         It ends after the terminal event, or early if the log is deleted.
@@ -193,7 +194,7 @@ class Tails:
         tails = {tail.session_id: tail for tail in self._polled}
         found = await db.read_log(log.newer, {key: tail.last_id for key, tail in tails.items()})
         for session_id, records in found.items():
-            tails[session_id].extend(records)
+            tails[session_id].extend(list(records))
         if began - self._looked_for_deleted > LOOK_FOR_DELETED_SECONDS:
             self._looked_for_deleted = began
             for session_id in tails.keys() - await db.read_log(log.readable, list(tails)):

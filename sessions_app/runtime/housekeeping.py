@@ -1,11 +1,11 @@
-"""A worker's chores: purging deleted conversations, the daily prune, and the totals for /metrics."""
+"""A worker's chores: packing, purging what was deleted, the daily prune, and the totals for /metrics."""
 
 import asyncio
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from ..store import db, retention, shared, tallies
+from ..store import db, packing, retention, shared, sqlite, tallies
 from ..store.removal import Removed
 from .hints import Hints
 from .timing import nap
@@ -16,10 +16,15 @@ ROUND_SECONDS = 10  # another process, which deleted a user, may have no way to 
 UNTIL_CANCELLED_SECONDS = 1
 PRUNE_SECONDS = 24 * 3600
 PAUSE_SECONDS = 0.05
+PACK_SECONDS = 5
+# After each step of packing, a worker rests for as long as the step took, and as long again for each
+# so many of its live answers. A step takes longer when the worker is behind, and so does the rest.
+ANSWERS_A_REST = 30
 
 
 class Housekeeping:
-    def __init__(self, hints: Hints) -> None:
+    def __init__(self, hints: Hints, answers: Callable[[], int]) -> None:
+        self._answers = answers
         self._deleted = asyncio.Event()
         self._prune_at = 0.0  # at once, or a worker that is restarted daily would never prune
         hints.listen("deleted", lambda _: self._deleted.set())
@@ -37,6 +42,22 @@ class Housekeeping:
         shared.forget_idle()
         left = await db.read(retention.any_to_purge)
         await nap(self._deleted, UNTIL_CANCELLED_SECONDS if left else ROUND_SECONDS)
+
+    async def pack(self) -> None:
+        await asyncio.sleep(PACK_SECONDS)
+        await self._gently(packing.pack_ended())
+        if db.SQLITE and not self._answers() and not db.stand_in():
+            await self._gently(sqlite.shrink())
+
+    async def _gently(self, steps: Iterator[None]) -> None:
+        while True:
+            began = time.monotonic()
+            if await db.write_in_parts(lambda: next(steps, True)):
+                return
+            took = min(time.monotonic() - began, 1)
+            if not self._answers():  # or the worker does so anyway
+                await db.checkpoint()
+            await asyncio.sleep(took * (1 + self._answers() / ANSWERS_A_REST))
 
 
 async def _in_batches(job: Iterator[Removed]) -> Removed:

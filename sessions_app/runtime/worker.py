@@ -64,6 +64,7 @@ class Worker:
         self.hints.listen("work", lambda _: self.attempts.look_now.set())
         self._hurry = False
         self._shutting_down: asyncio.Task[None] | None = None
+        housekeeping = Housekeeping(self.hints, lambda: len(self.attempts))
         upkeep = [
             self.lease.reap,
             self.attempts.writer.run,
@@ -71,7 +72,8 @@ class Worker:
             self.attempts.drop_orphans,
             self._checkpoint,
             self.streams.forget_closed,
-            Housekeeping(self.hints).tidy,
+            housekeeping.tidy,
+            housekeeping.pack,
         ]
         self._heartbeat = spawn(forever(self.lease.beat), "heartbeat")
         self._tasks = [spawn(forever(work), work.__name__) for work in upkeep] + self.hints.start()

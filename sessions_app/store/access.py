@@ -61,6 +61,8 @@ class Listing(NamedTuple):
 
     candidates: QuerySet[Conversation]
     readable: Callable[[Conversation], bool]
+    scope: str
+    owner_id: OwnerId  # of them all, if that is one user
 
 
 def parse_id(text: object, what: str = "session") -> UUID:
@@ -186,6 +188,7 @@ def listed(caller: Caller, place: Place | None = None) -> Listing:
     """The caller's own conversations; at a place, all there that the caller may read."""
     among = Conversation.objects.filter(scope=caller.scope or "", hidden=False, background=False)
     own = Q(owner=caller.owner_id) if caller.user else Q(guest=True, id__in=caller.remembered)
+    shared = False
     if place is None:
         among = among.filter(own, assistant__in=["", *(each.name for each in assistants.offered())])
     else:
@@ -195,6 +198,7 @@ def listed(caller: Caller, place: Place | None = None) -> Listing:
             here &= Q(subject_type__gt="")
         elif place.assistant == assistants.default_name():
             here |= own & Q(assistant="", subject_type="")  # from before the site had assistants
-        shared = caller.user and assistant and assistants.overrides(assistant, "can")
+        shared = bool(caller.user and assistant and assistants.overrides(assistant, "can"))
         among = among.filter(here if shared else here & own)
-    return Listing(among, lambda each: may(caller, "read", each))
+    owner_id = None if shared else caller.owner_id
+    return Listing(among, lambda each: may(caller, "read", each), caller.scope or "", owner_id)

@@ -15,6 +15,7 @@ from ..protocol.phases import Phase, Trigger, advance
 from . import db, leases, outages, sql
 from .log import Entry
 from .progress import Progress
+from .shelves import EVENTS, JOURNAL
 
 
 def _insert_statement(model: type[Model], **types: str) -> str:
@@ -93,9 +94,9 @@ def _was_committed(append: Append) -> bool:
     # Under a lease that still holds, nobody else can have written the first of these rows.
     session = append.session
     if append.entries:
-        return Event.objects.filter(session=session.id, number=append.entries[0].record.id).exists()
+        return bool(EVENTS.pages({session.id: append.entries[0].record.id - 1}))
     if append.journal:
-        return JournalRecord.objects.filter(session=session.id, number=append.journal[0][0]).exists()
+        return bool(JOURNAL.pages({session.id: append.journal[0][0] - 1}))
     return not Session.objects.filter(id=session.id, worker=session.worker_id).exists()
 
 

@@ -1,20 +1,19 @@
 """Listing, renaming and deleting conversations."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.conf import settings
 from django.db.models import OuterRef, Q, Subquery
-from django.db.models.lookups import IsNull
 from django.utils import timezone
 
 from ..errors import BadRequest, NotFound
 from ..models import LIVE, Conversation, Session
 from ..protocol.text import clean
-from . import access, db, decisions
-from .search import holds
+from . import access, db, decisions, matching, word_index
 
 PAGE_SIZE = 30
 MOST_SCANNED = 1000  # for one page, among conversations of which the caller may read only some
@@ -38,19 +37,16 @@ def page(listing: access.Listing, query: str = "", before: str = "") -> Page:
     among, sessions = listing.candidates, Session.objects.filter(conversation=OuterRef("id"))
     if len(query) > QUERY_LIMIT:
         raise BadRequest(f"A search may have at most {QUERY_LIMIT} characters.")
-    for word in _words(query, MOST_WORDS):
-        said = sessions.filter(holds("prompt", word) | holds("text", word))
-        # Not EXISTS, which PostgreSQL answers by searching every user's sessions.
-        among = among.filter(holds("title", word) | Q(IsNull(Subquery(said.values("id")[:1]), False)))
     if before:
         at, last_id = _position(before)
         among = among.filter(Q(updated_at__lt=at) | Q(id__lt=last_id), updated_at__lte=at)
     running = sessions.filter(LIVE).order_by("number").values("phase")[:1]
     newest_first = among.annotate(live_phase=Subquery(running)).order_by("-updated_at", "-id")
-    rows: list[Conversation] = list(newest_first[: PAGE_SIZE + 1])
+    words = _words(query, MOST_WORDS)
+    rows = matching.conversations(listing, newest_first, words, PAGE_SIZE + 1)
     shown = list(filter(listing.readable, rows))
     if len(shown) <= PAGE_SIZE < len(rows):
-        rows = list(newest_first[:MOST_SCANNED])
+        rows = matching.conversations(listing, newest_first, words, MOST_SCANNED)
         shown = list(islice(filter(listing.readable, rows), PAGE_SIZE + 1))
     if len(shown) <= PAGE_SIZE and len(rows) < MOST_SCANNED:
         return Page(shown, None)
@@ -77,10 +73,20 @@ def rename(conversation: Conversation, title: str) -> Conversation:
         raise BadRequest(f"title must have 1 to {TITLE_LIMIT} characters.")
     conversation.title, conversation.updated_at = title, timezone.now()
     present = Conversation.objects.filter(id=conversation.id, hidden=False)
-    with db.transaction():
+    with db.transaction(word_index.LOCK):
         if not present.update(title=title, titled=True, updated_at=conversation.updated_at):
             raise NotFound("conversation")
+        word_index.retitle(conversation.id)
     return conversation
+
+
+def adopt(conversation_ids: Sequence[str], user: Any) -> None:
+    """Give those of them that are a guest's to the user."""
+    theirs = Conversation.objects.filter(id__in=conversation_ids, guest=True)
+    with db.transaction(word_index.LOCK):
+        word_index.hand_over(theirs, None, user.pk)
+        # A foreign client's key was chosen among guests, and the user may have the same one.
+        theirs.update(owner=user, guest=False, client_key="", updated_at=timezone.now())
 
 
 def hide(conversation_id: UUID, by: str = "") -> None:

@@ -16,7 +16,7 @@ from ..protocol.events import Cancelled, InputRequest, ToolApproval, decode_even
 from ..protocol.phases import Phase, Trigger, advance
 from ..protocol.schemas import misfit
 from ..protocol.text import clean, clean_json
-from . import access, db
+from . import access, db, log
 from .access import Caller
 
 REASON_LIMIT = 2000
@@ -140,5 +140,4 @@ def open_approvals(caller: Caller) -> Iterator[OpenApproval]:
 
 
 def _events(session_id: UUID, event_type: str) -> Iterator[object]:
-    stored = Event.objects.filter(session=session_id, type=event_type).values_list("data", flat=True)
-    return map(decode_event, stored)
+    return (record.event for record in log.of_type(session_id, event_type))

@@ -6,9 +6,9 @@ from uuid import UUID
 
 import msgspec
 
-from ..models import JournalRecord
 from ..protocol.events import Usage
 from ..protocol.journal import Instructions, JournalEntry, Requested, Used, cost_of, decode_entry
+from .shelves import JOURNAL
 
 Kind = TypeVar("Kind", bound=JournalEntry)
 
@@ -23,8 +23,7 @@ class Journal:
     def read(cls, session_id: UUID) -> "Journal":
         """A record that only a later release knows is skipped."""
         journal = cls()
-        rows = JournalRecord.objects.filter(session=session_id).order_by("number")
-        for number, data in rows.values_list("number", "data"):
+        for number, _, data, _, _ in JOURNAL.rows(session_id):
             journal.last_number, journal.size = number, journal.size + len(data)
             try:
                 journal.entries[number] = decode_entry(data)

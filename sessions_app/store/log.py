@@ -1,9 +1,7 @@
-"""Reading logs, and the snapshots folded from them."""
+"""The one way to read logs, whether they are rows or packed, and the snapshots folded from them."""
 
 import time
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -15,52 +13,23 @@ from ..protocol.answer import decode_answer
 from ..protocol.events import TERMINAL_TYPES, Note, Record
 from ..protocol.fold import Answer, Fold
 from ..protocol.phases import LIVE_PHASES, Phase
-from . import db, shared, sizes, sql
+from . import shared, sizes, sql
+from .packs import Unpacked
+from .shelves import EVENTS
 
-PAGE_EVENTS = 256
-PAGE_BYTES = 2**17
 SESSIONS_BYTES = 2**20  # read at once
 
-_EVENTS = sql.table(Event)
-_WANTED = (
-    "SELECT json_extract(value, '$[0]') AS id, json_extract(value, '$[1]') AS cursor FROM json_each(%s)"
-    if db.SQLITE
-    else "SELECT (value->>0)::uuid AS id, (value->>1)::int AS cursor FROM jsonb_array_elements(%s::jsonb)"
-)
-# A page for each cursor: the events up to the next multiple of PAGE_EVENTS, and no more once they hold
-# PAGE_BYTES. So readers that began at different cursors soon ask for the same pages.
-_PAGES_BY_WINDOW = f"""
-    SELECT {{columns}} FROM ({_WANTED}) wanted, LATERAL (
-        SELECT *, sum(size) OVER (ORDER BY number ROWS UNBOUNDED PRECEDING) - size AS before FROM (
-            SELECT *, {sizes.of("data", "note")} AS size FROM {_EVENTS}
-            WHERE session_id = wanted.id AND number > cursor
-            ORDER BY number LIMIT {{events}} - cursor %% {{events}}
-        ) later
-    ) page WHERE before < {{size}} ORDER BY number"""
-# SQLite reads a value to measure it, so it must walk along the log and stop in time: in strides while
-# the events are small, and otherwise one by one. It gives one row, because each row that is fetched
-# makes the thread queue for the interpreter again.
-_STEP = "min(last, reached + CASE WHEN size < 1024 * (reached - cursor) THEN 16 ELSE 1 END)"
-_PAGES_BY_WALK = f"""
-    WITH RECURSIVE walk (id, cursor, last, reached, size) AS (
-        SELECT id, before, before - before %% {{events}} + {{events}}, before, 0 FROM (
-            SELECT id, (
-                SELECT min(number) - 1 FROM {_EVENTS} WHERE session_id = id AND number > cursor
-            ) AS before FROM ({_WANTED})
-        )
-        UNION ALL
-        SELECT id, cursor, last, {_STEP}, size + (
-            SELECT sum({sizes.of("data", "note")}) FROM {_EVENTS}
-            WHERE session_id = id AND number > reached AND number <= {_STEP}
-        ) FROM walk WHERE reached < last AND size < {{size}}
-    )
-    SELECT json_group_array(json_array({{columns}}))
-    FROM (SELECT id, cursor, max(reached) AS reached FROM walk GROUP BY id) CROSS JOIN {_EVENTS}
-    WHERE session_id = id AND number > cursor AND number <= reached"""
-_PAGES = _PAGES_BY_WALK if db.SQLITE else _PAGES_BY_WINDOW
-_LAST = (
-    f"SELECT number, type FROM {_EVENTS} WHERE session_id = %s AND NOT"
-    f" (SELECT pruned FROM {sql.table(Session)} WHERE id = %s) ORDER BY number DESC LIMIT 1"
+# Only an ended log is packed, from its start: so if it has no rows, its last pack ends it.
+_LAST = f"""
+    SELECT number, type FROM (
+        SELECT * FROM (
+            SELECT number, type FROM {EVENTS.table} WHERE session_id = %s ORDER BY number DESC LIMIT 1
+        ) loose
+        UNION ALL SELECT max(number), NULL FROM {EVENTS.packs} WHERE session_id = %s
+    ) last WHERE number IS NOT NULL AND NOT (SELECT pruned FROM {sql.table(Session)} WHERE id = %s)"""
+_COUNT = (
+    f"SELECT (SELECT count(*) FROM {EVENTS.table} WHERE session_id = %s)"
+    f" + (SELECT coalesce(sum(length), 0) FROM {EVENTS.packs} WHERE session_id = %s)"
 )
 
 
@@ -81,38 +50,49 @@ class Extent(NamedTuple):
     ended: bool
 
 
-def _pages(cursors: Mapping[UUID, int], columns: str) -> Sequence[Sequence[Any]]:
-    wanted = msgspec.json.encode([(session_id.hex, cursor) for session_id, cursor in cursors.items()])
-    rows = sql.rows(_PAGES.format(columns=columns, events=PAGE_EVENTS, size=PAGE_BYTES), wanted.decode())
-    return msgspec.json.decode(rows[0][0], type=list[list[Any]]) if db.SQLITE else rows
+def newer(cursors: Mapping[UUID, int]) -> dict[UUID, Sequence[Record]]:
+    """The page of events after each session's cursor."""
+    return {
+        session_id: page if isinstance(page, Unpacked) else [Record(*row[:3]) for row in page]
+        for session_id, page in EVENTS.pages(cursors).items()
+    }
 
 
-def newer(cursors: Mapping[UUID, int]) -> dict[UUID, list[Record]]:
-    """The page of events after each session's cursor, in one query."""
-    rows = _pages(cursors, "session_id, number, type, data")
-    found: dict[UUID | str, list[Record]] = {}
-    for session_id, number, event_type, data in rows:
-        found.setdefault(session_id, []).append(Record(number, event_type, data))
-    return {db.as_uuid(session_id): _trimmed(records) for session_id, records in found.items()}
-
-
-def _trimmed(records: list[Record]) -> list[Record]:
-    """A stride may have ended among large events."""
-    totals = list(accumulate([len(record.data) for record in records]))
-    return records[: bisect_left(totals, PAGE_BYTES) + 1]
+def frames(records: Sequence[Record]) -> bytes:
+    """As a stream sends them."""
+    if isinstance(records, Unpacked):
+        return records.frames()
+    return "".join([record.frame for record in records]).encode()
 
 
 def extent(session_id: UUID) -> Extent | None:
     """How far the log has come; None if it is pruned or deleted."""
-    last = sql.rows(_LAST, session_id.hex, session_id.hex)
-    return Extent(last[0][0], last[0][1] in TERMINAL_TYPES) if last else None
+    ends = sql.rows(_LAST, *[session_id.hex] * 3)
+    return max(
+        (Extent(number, kind is None or kind in TERMINAL_TYPES) for number, kind in ends), default=None
+    )
+
+
+def count(session_id: UUID) -> int:
+    """Its stored events. A damaged log may have fewer than its last id says."""
+    return int(sql.rows(_COUNT, session_id.hex, session_id.hex)[0][0])
+
+
+def of_type(session_id: UUID, event_type: str) -> Iterator[Record]:
+    """Its events of one type, in no fixed order."""
+    rows = dict(Event.objects.filter(session=session_id, type=event_type).values_list("number", "data"))
+    yield from (Record(number, event_type, data) for number, data in rows.items())
+    cursor = 0
+    while page := EVENTS.packed({session_id: cursor}).get(session_id):
+        yield from (record for record in page if record.type == event_type and record.id not in rows)
+        cursor = page[-1].id
 
 
 def readable(session_ids: Iterable[UUID]) -> set[UUID]:
     return set(Session.objects.filter(id__in=session_ids, pruned=False).values_list("id", flat=True))
 
 
-def pages(session_id: UUID, after: int = 0) -> Iterator[list[Record]]:
+def pages(session_id: UUID, after: int = 0) -> Iterator[Sequence[Record]]:
     """Like `entries`, for a reader that needs only the events."""
     while records := newer({session_id: after}).get(session_id):
         yield records
@@ -121,10 +101,8 @@ def pages(session_id: UUID, after: int = 0) -> Iterator[list[Record]]:
 
 def entries(session_id: UUID, after: int = 0) -> Iterator[Entry]:
     """Read page by page, with no cursor left open: the caller may stop, or go on in another thread."""
-    while rows := _pages({session_id: after}, "number, type, data, at, note"):
-        for number, event_type, data, at, note in rows:
-            yield Entry(Record(number, event_type, data), at, _note(note))
-        after = rows[-1][0]
+    for number, event_type, data, at, note in EVENTS.rows(session_id, after):
+        yield Entry(Record(number, event_type, data), at, _note(note))
 
 
 def _note(stored: str) -> Note | None:

@@ -9,13 +9,11 @@ from uuid import UUID
 
 import msgspec
 
-from ..models import Event
 from ..protocol.events import Note, Record
 from . import log
 from .log import Entry
+from .packs import UNREADABLE
 from .recording import Recording, row_of
-
-UNREADABLE = "unreadable"  # the type that a damaged event is given, so that every fold skips it
 
 
 class DamagedFile(ValueError):
@@ -38,11 +36,10 @@ class _Envelope(msgspec.Struct):
 
 def lines(session_id: UUID) -> Iterator[str]:
     """Read as they are asked for. Raises `Session.DoesNotExist` before the first."""
-    events = Event.objects.filter(session=session_id)
-    count = events.count()  # before the row, which then is not behind the log
+    count = log.count(session_id)  # before the row, which then is not behind the log
     row = row_of(session_id)
     if row["lastEventId"]:
-        count = events.count()
+        count = log.count(session_id)
     yield msgspec.json.encode(_Header(row, count)).decode() + "\n"
     for entry in islice(log.entries(session_id), count):
         yield timed_json(entry) + "\n"

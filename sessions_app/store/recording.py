@@ -32,6 +32,14 @@ def id_range(typed: str) -> tuple[UUID, UUID] | None:
     return UUID(digits.ljust(32, "0")), UUID(digits.ljust(32, "f"))
 
 
+def saved_text(session: Session) -> str:
+    """The text of its saved fold, or none if that is damaged."""
+    try:
+        return decode_answer(session.answer).text
+    except msgspec.DecodeError:
+        return ""
+
+
 def row_of(session_id: UUID) -> dict[str, Any]:
     """The session's row, in a snapshot's names. Raises `Session.DoesNotExist`."""
     row = undeleted_sessions().defer("notes", "request").get(id=session_id)
@@ -45,7 +53,7 @@ def row_of(session_id: UUID) -> dict[str, Any]:
         "lastEventId": row.last_event_id and str(row.last_event_id),
         "pruned": row.pruned,
         "prompt": row.prompt,
-        "text": row.text,
+        "text": row.text or (saved_text(row) if row.packed else ""),
         "answer": row.answer,  # once it has ended, its saved fold
     }
 

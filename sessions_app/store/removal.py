@@ -9,8 +9,9 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
-from ..models import Decision, Event, JournalRecord, Session
+from ..models import Decision, Session
 from . import db, sizes, sql
+from .shelves import EVENTS, JOURNAL
 
 ROWS_AT_ONCE = 100
 EVENTS_AT_ONCE = 2000
@@ -65,24 +66,27 @@ def delete_rows(rows: Any) -> int:
 
 def _empty_logs(batch: QuerySet[Session]) -> Iterator[Removed]:
     if session_ids := list(batch.values_list("id", flat=True)):
-        for count in _empty(sql.table(Event), sizes.of("data", "note"), session_ids):
-            yield Removed(events=count)
-        for _ in _empty(sql.table(JournalRecord), sizes.of("data"), session_ids):
-            yield Removed()
+        for shelf in (EVENTS, JOURNAL):
+            # The rows before the packs, into which a worker may be moving them.
+            for kept in ((shelf.table, shelf.size, "1"), (shelf.packs, "length(data)", "length")):
+                for count in _empty(*kept, session_ids):
+                    yield Removed(events=count if shelf is EVENTS else 0)
 
 
-def _empty(table: str, size: str, session_ids: Sequence[UUID]) -> Iterator[int]:
+def _empty(table: str, size: str, length: str, session_ids: Sequence[UUID]) -> Iterator[int]:
     """From the end of each log, so that a reader who has begun never finds a gap."""
     keys = [session_id.hex for session_id in session_ids]
     last = (
         f"FROM {table} WHERE session_id IN ({', '.join(['%s'] * len(keys))})"
         " ORDER BY session_id DESC, number DESC LIMIT %s"
     )
-    measure = f"SELECT count(*), sum(size) FROM (SELECT {size} AS size {last}) measured"
+    measure = (
+        f"SELECT count(*), sum(size), sum(n) FROM (SELECT {size} AS size, {length} AS n {last}) measured"
+    )
     delete = f"DELETE FROM {table} WHERE (session_id, number) IN (SELECT session_id, number {last})"
     most = EVENTS_AT_ONCE
     while True:
-        count, weight = sql.rows(measure, *keys, most)[0]
+        count, weight, events = sql.rows(measure, *keys, most)[0]
         if not count:
             return
         if weight > BYTES_AT_ONCE and count > 1:
@@ -90,5 +94,5 @@ def _empty(table: str, size: str, session_ids: Sequence[UUID]) -> Iterator[int]:
             continue
         with db.transaction(LOCK):
             deleted = sql.execute(delete, *keys, count)
-        yield deleted
+        yield int(events) * deleted // count  # another worker may have taken some
         most = min(2 * most, EVENTS_AT_ONCE)

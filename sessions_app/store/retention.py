@@ -13,9 +13,9 @@ from django.db.models import Count, Exists, OuterRef, QuerySet, Sum
 from django.utils import timezone
 
 from ..conf import config
-from ..models import LIVE, UNFINISHED, Conversation, DeletedUser, Session
+from ..models import LIVE, UNFINISHED, Conversation, DeletedUser, SearchEntry, Session
 from ..protocol.phases import Phase
-from . import db, decisions, deleted_users, files, guests, removal
+from . import db, decisions, deleted_users, files, guests, removal, word_index
 from .removal import LOCK, Removed
 
 SCANNED_AT_ONCE = 300
@@ -90,6 +90,8 @@ def purge() -> Iterator[Removed]:
     while conversation_ids := list(hidden[: removal.ROWS_AT_ONCE]):
         yield from removal.delete_sessions(Session.objects.filter(conversation__in=conversation_ids))
         yield from (Removed() for _ in files.release(conversation_ids))
+        while word_index.remove_some(SearchEntry.objects.filter(conversation__in=conversation_ids)):
+            yield Removed()
         with db.transaction(LOCK):
             conversations = removal.delete_rows(Conversation.objects.filter(id__in=conversation_ids))
         yield Removed(conversations)

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-from django.db import DEFAULT_DB_ALIAS
+from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.backends.signals import connection_created
 from django.dispatch import receiver
 
@@ -14,12 +14,19 @@ from ..errors import Unavailable
 from . import outages, sql
 from .connection import QUEUE_SECONDS, this_thread
 
+PAGES_AT_ONCE = 500
+_HAS_PAGES_TO_GIVE = (
+    "SELECT 1 FROM pragma_freelist_count, pragma_auto_vacuum WHERE freelist_count AND auto_vacuum"
+)
+
 
 @receiver(connection_created)
 def _set_up(connection: Any, **_: object) -> None:
     """With SQLite's defaults, a project's own queries fail at once while a log is being written."""
     if connection.vendor == "sqlite" and connection.alias == DEFAULT_DB_ALIAS:
         connection.transaction_mode = connection.transaction_mode or "IMMEDIATE"
+        if connection.connection.execute("PRAGMA page_count").fetchone() == (0,):
+            connection.connection.execute("PRAGMA auto_vacuum=INCREMENTAL")  # only a new file can be told
         connection.connection.execute("PRAGMA journal_mode=WAL")
         if this_thread.ours:
             # Each live session has its own index page: keep them, and leave their copying to `checkpoint`.
@@ -29,6 +36,25 @@ def _set_up(connection: Any, **_: object) -> None:
 def checkpoint() -> None:
     """Copy the write-ahead log into the file, as far as that needs no lock."""
     sql.rows("PRAGMA wal_checkpoint(PASSIVE)")
+
+
+def shrink() -> Iterator[None]:
+    """Give free pages back to the file system, a few a step, and then the write-ahead log's space."""
+    while sql.rows(_HAS_PAGES_TO_GIVE):
+        with writers.turn():
+            _script(f"PRAGMA incremental_vacuum({PAGES_AT_ONCE})")
+        yield
+    checkpoint()
+    (patience,) = sql.rows("PRAGMA busy_timeout")[0]
+    with writers.turn():
+        # While it waited for a reader, it would hold up every writer.
+        _script(f"PRAGMA busy_timeout=0; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout={patience}")
+
+
+def _script(statements: str) -> None:
+    database = connections[DEFAULT_DB_ALIAS]
+    with database.wrap_database_errors:
+        database.connection.executescript(statements)
 
 
 class WriteTurns:

@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from ..models import Conversation, GuestSession, Session, UsageRecord
 from ..protocol.events import Usage
-from . import db, limits, sql
+from . import db, limits, sql, word_index
 
 
 def save(session: Session, title: str, model: str, usage: Usage, cost: float) -> None:
@@ -29,10 +29,10 @@ def save(session: Session, title: str, model: str, usage: Usage, cost: float) ->
         recoveries=0,
     )
     untitled = Conversation.objects.filter(id=session.conversation_id, titled=False, hidden=False)
-    with db.transaction():
-        if title:
-            # The feed tells open pages of a row whose `updated_at` is new.
-            untitled.update(title=title, titled=True, updated_at=timezone.now())
+    with db.transaction(word_index.LOCK):
+        # The feed tells open pages of a row whose `updated_at` is new.
+        if title and untitled.update(title=title, titled=True, updated_at=timezone.now()):
+            word_index.retitle(session.conversation_id)
         sql.insert(record)
         if marks := limits.marks_of(session):
             sql.insert(GuestSession(session_id=record.pk, started_at=session.created_at, **marks._asdict()))

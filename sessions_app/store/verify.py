@@ -4,7 +4,7 @@ import msgspec
 
 from ..protocol.fold import Fold
 from ..protocol.phases import LIVE_PHASES, InvalidLog
-from .log_file import UNREADABLE
+from .packs import UNREADABLE
 from .recording import Recording
 
 
@@ -45,7 +45,7 @@ def _fold(recording: Recording) -> Fold:
         except msgspec.DecodeError as error:
             raise InvalidLog(f"event {record.id} cannot be read ({error})") from None
         if event.type == UNREADABLE:
-            raise InvalidLog(f"event {record.id} could not be read when it was exported")
+            raise InvalidLog(f"event {record.id} could not be read from the database")
         if event.type != record.type:
             raise InvalidLog(f"event {record.id} is '{event.type}', but is stored as '{record.type}'")
         fold.apply(record.id, event)

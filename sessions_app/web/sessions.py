@@ -190,7 +190,7 @@ def whole_number(name: str, text: str) -> int:
 async def _frames(session_id: UUID, cursor: int, extent: log.Extent) -> AsyncGenerator[bytes]:
     async with contextlib.aclosing(worker.current().tails.follow(session_id, cursor, extent)) as batches:
         async for records in batches:
-            yield ("".join([record.frame for record in records]) or PING_FRAME).encode()
+            yield log.frames(records) or PING_FRAME.encode()
 
 
 sessions_view = endpoint(POST=create)

@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from django.utils import timezone
-
-from ..models import Conversation
 from ..runtime.from_threads import hint
+from ..store import conversations
 from .callers import GUEST_LIST, GUEST_STARTED
 
 
@@ -14,10 +12,7 @@ def adopt_guests_conversations(request: Any, user: Any, **_: object) -> None:
     session = getattr(request, "session", {})
     session.pop(GUEST_LIST, None)
     if started := session.pop(GUEST_STARTED, None):
-        # A foreign client's key was chosen among guests, and the user may have the same one.
-        Conversation.objects.filter(id__in=started, guest=True).update(
-            owner=user, guest=False, client_key="", updated_at=timezone.now()
-        )
+        conversations.adopt(started, user)
 
 
 def tell_pages_of_sign_out(user: Any, **_: object) -> None:

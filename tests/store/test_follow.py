@@ -22,7 +22,8 @@ async def read(tails, session_id, cursor=0, pause=float):
 
 @pytest.mark.parametrize("seed", range(4))
 async def test_every_reader_gets_exactly_what_follows_its_cursor(rig, monkeypatch, seed):
-    monkeypatch.setattr(follow.log, "PAGE_EVENTS", 8)
+    for module in ("runtime.follow", "store.shelves"):
+        monkeypatch.setattr(f"sessions_app.{module}.PAGE_EVENTS", 8)
     monkeypatch.setattr(follow.log, "PAGE_BYTES", [100, 10_000][seed % 2])
     monkeypatch.setattr(follow, "TAIL_BYTES", [30, 10_000][seed // 2])
     monkeypatch.setattr(follow, "TAIL_EVENTS", 3)

@@ -10,7 +10,7 @@ from sessions_app.errors import Refusal
 from sessions_app.models import Conversation, Event, JournalRecord, Session
 from sessions_app.protocol.events import Record, TextDelta, ToolResult, ToolStart
 from sessions_app.runtime import follow
-from sessions_app.store import log, removal, retention, shared
+from sessions_app.store import log, removal, retention, shared, shelves
 from sessions_app.store.commit import Append, insert
 from sessions_app.store.log import Entry, Extent
 from tests.operations.logs import ended, live, saying
@@ -23,8 +23,8 @@ def add(session, first_id, *events):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_pages_are_bounded_and_add_up_to_the_log(db, monkeypatch, seed):
-    monkeypatch.setattr(log, "PAGE_BYTES", 1000)
-    monkeypatch.setattr(log, "PAGE_EVENTS", 8)
+    monkeypatch.setattr(shelves, "PAGE_BYTES", 1000)
+    monkeypatch.setattr(shelves, "PAGE_EVENTS", 8)
     chance = random.Random(seed)
     deltas = [TextDelta("好" * chance.choice([1, 1, 1, 100, 900])) for _ in range(60)]
     session, other = live(*deltas), live(*deltas[:3])

@@ -76,7 +76,7 @@ class Encoder(ABC):
             self._on_begin()
             self._end_if_ended()
 
-    def apply(self, records: list[events.Record]) -> None:
+    def apply(self, records: Iterable[events.Record]) -> None:
         # A client repaints for each frame, so deltas that arrive together leave as one.
         for _, run in groupby(records, lambda record: record.type):
             deltas: list[str] = []

@@ -8,9 +8,9 @@ from django.middleware.csrf import get_token
 from django.shortcuts import render
 
 from ...errors import BadRequest, NotFound
-from ...models import Event, UsageRecord
-from ...protocol.events import ToolApproval, decode_event
-from ...store import access
+from ...models import UsageRecord
+from ...protocol.events import ToolApproval
+from ...store import access, log
 from ...store.access import Caller
 from ...store.branches import Tree
 from ..endpoint import json_reply
@@ -90,8 +90,8 @@ def confirm_caller(request: HttpRequest, caller: Caller) -> HttpResponse:
 def approvers(request: HttpRequest, caller: Caller, session_id: str) -> HttpResponse:
     """For each permission that the calls need, its name for people and whether the caller has it."""
     conversation = access.require_session(caller, parsed := access.parse_id(session_id))
-    asked = Event.objects.filter(session=parsed, type="tool_approval").values_list("data", flat=True)
-    needed = {call.approver for call in map(decode_event, asked) if isinstance(call, ToolApproval)} - {""}
+    asked = (record.event for record in log.of_type(parsed, "tool_approval"))
+    needed = {call.approver for call in asked if isinstance(call, ToolApproval)} - {""}
     return json_reply(
         {
             each: {"label": _label(each), "mayDecide": access.may_decide(caller, conversation, each)}

@@ -5,6 +5,7 @@ Its events depend on the log alone, never on how it was read, so every replay nu
 """
 
 import math
+from collections.abc import Iterable
 from copy import copy
 from typing import Any, cast
 
@@ -96,7 +97,7 @@ class ResponseEncoder(Encoder):
             **({"unbroken": ours} if ours else {}),
         }
 
-    def apply(self, records: list[events.Record]) -> None:
+    def apply(self, records: Iterable[events.Record]) -> None:
         for record in records:
             if not self.over and self.waiting and not self._adds_call(record.event):
                 self.pause()

@@ -1,0 +1,121 @@
+"""The packed form of consecutive rows of a log or a journal. It gives them back exactly, whatever they hold.
+
+Rows are kept by column, and deltas without their JSON. The deltas' text then reads as in the saved fold,
+which is the compressor's dictionary: a pack points into it, and does not hold that text again.
+"""
+
+import struct
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, groupby, repeat
+from operator import sub
+from typing import Any
+
+import msgspec
+import zstandard
+
+from ..protocol.events import Record
+
+Row = tuple[int, str, str, int, str]  # number, type, data, at, note
+
+UNREADABLE = "unreadable"  # the type that a damaged event is given, so that every fold skips it
+
+_HEADS = {kind: f'{{"type":"{kind}","delta":"' for kind in ("text_delta", "reasoning_delta")}
+_TAIL = '"}'
+_HOLE: Any = "%b"
+_FRAMES = {kind: Record(_HOLE, kind, head + _HOLE + _TAIL).frame.encode() for kind, head in _HEADS.items()}
+
+
+class _Columns(msgspec.Struct, array_like=True):
+    bodies: bytes  # each row's data, or only a delta's text
+    lengths: str  # of the bodies, as a format for `struct`, which cuts them apart without a loop in Python
+    runs: list[tuple[str, bool, int]]  # a type, whether these are bare deltas, and how many
+    pauses: list[int]  # the time since the row before
+    notes: dict[int, str]  # by the row's number
+
+
+def _compression(fold: str) -> zstandard.ZstdCompressionDict | None:
+    raw = zstandard.DICT_TYPE_RAWCONTENT
+    return zstandard.ZstdCompressionDict(fold.encode(), dict_type=raw) if fold else None
+
+
+def pack(rows: Sequence[Row], fold: str = "") -> bytes:
+    """The rows must be numbered without a gap."""
+    bodies: list[bytes] = []
+    shapes = []
+    for _, kind, data, _, _ in rows:
+        head = _HEADS.get(kind, "")
+        bare = bool(head) and data.startswith(head) and data.endswith(_TAIL, len(head))
+        bodies.append((data[len(head) : -len(_TAIL)] if bare else data).encode())
+        shapes.append((kind, bare))
+    times = [row[3] for row in rows]
+    columns = _Columns(
+        b"".join(bodies),
+        "%ds" * len(bodies) % tuple(map(len, bodies)),
+        [(*shape, len(list(run))) for shape, run in groupby(shapes)],
+        list(map(sub, times, [0, *times])),
+        {row[0]: row[4] for row in rows if row[4]},
+    )
+    compressor = zstandard.ZstdCompressor(dict_data=_compression(fold), write_checksum=True)
+    return compressor.compress(msgspec.msgpack.encode(columns))
+
+
+def _unpack(data: bytes, fold: str, count: int) -> _Columns:
+    try:
+        unpacked = zstandard.ZstdDecompressor(dict_data=_compression(fold)).decompress(data)
+        return msgspec.msgpack.decode(unpacked, type=_Columns)
+    except (zstandard.ZstdError, msgspec.DecodeError):  # the packs before and after it are still of use
+        lost = msgspec.json.encode({"type": UNREADABLE, "stored": ""})
+        return _Columns(lost * count, f"{len(lost)}s" * count, [(UNREADABLE, False, count)], [0] * count, {})
+
+
+class Unpacked(Sequence[Record]):
+    """A pack's rows after a cursor. Records are made only for those who ask: a stream needs just `frames`."""
+
+    def __init__(self, data: bytes, fold: str, numbers: range, cursor: int) -> None:
+        self._columns = _unpack(data, fold, len(numbers))
+        self._bodies = struct.Struct(self._columns.lengths).unpack(self._columns.bodies)
+        self._first = numbers.start
+        self._numbers = range(max(numbers.start, cursor + 1), numbers.stop)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return list(self)[index]
+        number = self._numbers[index]
+        return next(_records(*next(self._runs(range(number, number + 1)))))
+
+    def __iter__(self) -> Iterator[Record]:
+        for run in self._runs(self._numbers):
+            yield from _records(*run)
+
+    def rows(self) -> Iterator[Row]:
+        times, notes = list(accumulate(self._columns.pauses)), self._columns.notes
+        for each in self:
+            yield each.id, each.type, each.data, times[each.id - self._first], notes.get(each.id, "")
+
+    def frames(self) -> bytes:
+        """Each record's `frame`."""
+        pieces = []
+        for kind, bare, numbers, bodies in self._runs(self._numbers):
+            if bare:
+                values: list[bytes] = [b""] * (3 * len(numbers))
+                values[0::3] = values[1::3] = msgspec.json.encode(list(numbers))[1:-1].split(b",")
+                values[2::3] = bodies
+                pieces.append(_FRAMES[kind] * len(numbers) % tuple(values))
+            else:
+                pieces += [record.frame.encode() for record in _records(kind, bare, numbers, bodies)]
+        return b"".join(pieces)
+
+    def _runs(self, wanted: range) -> Iterator[tuple[str, bool, range, Sequence[bytes]]]:
+        start = first = self._first
+        for kind, bare, count in self._columns.runs:
+            if numbers := range(max(start, wanted.start), min(start + count, wanted.stop)):
+                yield kind, bare, numbers, self._bodies[numbers.start - first : numbers.stop - first]
+            start += count
+
+
+def _records(kind: str, bare: bool, numbers: range, bodies: Sequence[bytes]) -> Iterator[Record]:
+    head, tail = (_HEADS[kind], _TAIL) if bare else ("", "")
+    return map(Record, numbers, repeat(kind), [f"{head}{body.decode()}{tail}" for body in bodies])
