@@ -24,7 +24,7 @@ async def read(tails, session_id, cursor=0, pause=float):
 async def test_every_reader_gets_exactly_what_follows_its_cursor(rig, monkeypatch, seed):
     for module in ("runtime.follow", "store.shelves"):
         monkeypatch.setattr(f"sessions_app.{module}.PAGE_EVENTS", 8)
-    monkeypatch.setattr(follow.log, "PAGE_BYTES", [100, 10_000][seed % 2])
+        monkeypatch.setattr(f"sessions_app.{module}.PAGE_BYTES", [100, 10_000][seed % 2])
     monkeypatch.setattr(follow, "TAIL_BYTES", [30, 10_000][seed // 2])
     monkeypatch.setattr(follow, "TAIL_EVENTS", 3)
     monkeypatch.setattr(follow, "POLL_SECONDS", 0.01)
