@@ -14,6 +14,7 @@ parser.add_argument("part", nargs="?", choices=["faults", "abuses"], help="only 
 parser.add_argument("--database", choices=["postgres", "sqlite"], help="postgres for faults, both for abuses")
 under_faults = parser.add_argument_group("faults")
 under_faults.add_argument("--answers", type=int, default=2000, help="at least this many")
+under_faults.add_argument("--patience", type=int, default=120, help="seconds that one answer may take")
 under_faults.add_argument("--seed", type=int, default=1, help="fixes the faults' order and the users' plans")
 under_faults.add_argument("--no-fencing", dest="fencing", action="store_false", help="it should then fail")
 under_abuse = parser.add_argument_group("abuses")
@@ -24,7 +25,7 @@ under_abuse.add_argument("--scale", type=int, default=1, help="multiplies each a
 def survives_faults(folder, options):
     print("Three workers under faults; this takes a few minutes.", flush=True)
     # Without fencing some answers never end, and there is no use in waiting long for them.
-    how = {"fencing": options.fencing, "patience": 120 if options.fencing else 20}
+    how = {"fencing": options.fencing, "patience": options.patience if options.fencing else 20}
     database = options.database or "postgres"
     result = asyncio.run(answers.run(f"{folder}/faults", options.answers, options.seed, database, **how))
     print(answers.summary(result))

@@ -70,7 +70,7 @@ async def run(folder, answers, seed, database="postgres", users=100, fencing=Tru
         wait_for(lambda: all(health(server) == 200 for server in servers), 120, "the workers")
         http = await stack.enter_async_context(aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)))
         faults = Faults(random.Random(seed), site, postgres, redis)
-        everyone, urls = [], [server.url for server in servers]
+        everyone, overdue, urls = [], [], [server.url for server in servers]
 
         async def exchange(account, earlier):
             everyone.append(first := User(http, token_of(account), urls, seed, len(everyone)))
@@ -88,7 +88,10 @@ async def run(folder, answers, seed, database="postgres", users=100, fencing=Tru
             while not striking.done() and (len(everyone) < answers or not faults.been_through_all.is_set()):
                 try:
                     earlier = await asyncio.wait_for(exchange(account, earlier), patience)
-                except TimeoutError:  # the checker finds the answer that has no ending
+                except TimeoutError:
+                    overdue.append(("overdue", f"an answer of account {account} took over {patience} s"))
+                        f"account {account} waited {patience} s for an answer, which ended the run"
+                    )
                     break
             over.set()
 
@@ -103,7 +106,8 @@ async def run(folder, answers, seed, database="postgres", users=100, fencing=Tru
             await striking
         await asyncio.to_thread(_until_settled, site)
         await _look_back(everyone, users, LOOK_BACK_SECONDS)
-        return _judge(site, [user.seen for user in everyone], faults.done)
+        result = _judge(site, [user.seen for user in everyone], faults.done)
+        return result._replace(violations=result.violations + overdue)
 
 
 async def _look_back(everyone, at_once, patience):
