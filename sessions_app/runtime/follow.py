@@ -36,14 +36,6 @@ def _size(records: Sequence[Record]) -> int:
     return sum([len(record.data) for record in records])
 
 
-def _newest_that_fit(records: list[Record]) -> list[Record]:
-    excess, start = _size(records) - TAIL_BYTES, 0
-    while excess > 0:
-        excess -= len(records[start].data)
-        start += 1
-    return records[start:] if start else records
-
-
 def _is_full(page: Sequence[Record]) -> bool:
     return page[-1].id % PAGE_EVENTS == 0 or _size(page) >= PAGE_BYTES // 4  # in characters
 
@@ -59,22 +51,32 @@ class Tail:
         self.changed = asyncio.Event()
         self.quiet = IdleTimer(config().ping_seconds, self.wake_readers)
         self._records: list[Record] = []
+        self._size = 0
         self._pages: dict[int, asyncio.Task[dict[UUID, Sequence[Record]]]] = {}
 
     def extend(self, records: list[Record]) -> None:
         if not records or records[-1].id <= self.last_id:
             return
         overlap = self.last_id + 1 - records[0].id
-        kept = self._records[-TAIL_EVENTS:] + records[overlap:] if overlap >= 0 else records
-        self._records = _newest_that_fit(kept)
+        if overlap < 0:
+            self._forget()
+        kept, fresh = self._records, records[overlap:] if overlap > 0 else records
+        kept += fresh
+        for record in fresh:
+            self._size += len(record.data)
+        while len(kept) > TAIL_EVENTS + len(fresh) or self._size > TAIL_BYTES:
+            self._size -= len(kept.pop(0).data)
         self.last_id, self.over = records[-1].id, records[-1].type in TERMINAL_TYPES
         self.quiet.touch()
         self.wake_readers()
 
     def skip_to(self, extent: Extent) -> None:
-        self._records = []
+        self._forget()
         self.last_id, self.over = extent
         self.wake_readers()
+
+    def _forget(self) -> None:
+        self._records, self._size = [], 0
 
     def wake_readers(self) -> None:
         self.changed.set()

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Callable
 from time import monotonic
 
-READS_A_SECOND = 6500
+READS_A_SECOND = 3000
 UNPACED_ANSWERS = 40
 USUAL_LONGEST_PAUSE = 0.168
 SLOT_SECONDS = 0.014  # sockets wake in groups, and each group's events share a commit
-COMMIT_GAP = 0.002
+COMMIT_DELAY = 0.002  # into a slot, by when its sockets are being read
 
 # Past its capacity a loop falls behind, and Stop would queue with the tokens. So the pauses
 # stretch until it keeps up: every answer arrives in larger pieces, and requests stay prompt.
@@ -40,7 +40,10 @@ class Pacing:
         return pause - (monotonic() + pause) % SLOT_SECONDS
 
     def between_commits(self) -> float:
-        return COMMIT_GAP if self._answers() > UNPACED_ANSWERS else 0
+        """A commit costs as much as a dozen events, so there is one in each slot."""
+        if self._answers() <= UNPACED_ANSWERS:
+            return 0
+        return SLOT_SECONDS - (monotonic() - COMMIT_DELAY) % SLOT_SECONDS
 
     def _look_later(self) -> None:
         self._watching = True

@@ -11,7 +11,7 @@ from django.conf import settings
 from twisted.internet import reactor
 
 from ..runtime import descriptors
-from . import memory
+from . import interpreter
 from .connection import Request
 from .port import Port
 from .stopping import drain_on_signals
@@ -84,7 +84,7 @@ class DrainingServer(Server):  # type: ignore[misc]
         if self._on_start:
             self._on_start()
         equip(self)
-        memory.tune()
+        interpreter.tune()
         self._listener.setblocking(False)
         pace(twisted.adoptStreamPort(self._listener.fileno(), self._listener.family, self.http_factory))
 

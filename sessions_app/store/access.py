@@ -21,10 +21,7 @@ from .guests import Marks
 
 OwnerId = Any  # the user model's primary key, or None
 
-_CONVERSATION_OF_SESSION = (
-    f"SELECT c.* FROM {sql.table(Session)} s JOIN {sql.table(Conversation)} c"
-    " ON c.id = s.conversation_id WHERE s.id = %s"
-)
+_CONVERSATION_OF_SESSION = f"SELECT conversation_id FROM {sql.table(Session)} WHERE id = %s"
 
 
 class Caller(NamedTuple):
@@ -136,7 +133,7 @@ def require_session(caller: Caller, session_id: UUID, action: Action = "read") -
 
 def conversation_of(session_id: UUID) -> Conversation | None:
     """Unchecked: pass it to `may`, `may_decide` or `require`."""
-    return next(iter(Conversation.objects.raw(_CONVERSATION_OF_SESSION, [session_id.hex])), None)
+    return sql.get(Conversation, _CONVERSATION_OF_SESSION, session_id.hex)
 
 
 def file(caller: Caller, file_id: UUID) -> StoredFile:

@@ -1,11 +1,9 @@
 """What is read before each step and tool call starts."""
 
-from functools import cache
 from typing import Any
 from uuid import UUID
 
 from django.contrib.auth import get_user_model
-from django.db.models.expressions import RawSQL
 
 from ..models import Session
 from . import sql
@@ -23,11 +21,4 @@ def state(session_id: UUID, owner_id: OwnerId) -> tuple[str | None, Any]:
 def user(owner_id: OwnerId) -> Any:
     if owner_id is None:
         return None
-    key = sql.stored_values(Session, {"owner_id": owner_id})
-    return next(iter(get_user_model()._base_manager.raw(_user_query(), key)), None)
-
-
-@cache
-def _user_query() -> str:
-    # Built once: the ORM takes longer to build this than the database to run it.
-    return str(get_user_model()._base_manager.filter(pk=RawSQL("%s", [""])).query.sql_with_params()[0])
+    return sql.get(get_user_model(), "%s", *sql.stored_values(Session, {"owner_id": owner_id}))

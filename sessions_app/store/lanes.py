@@ -108,7 +108,10 @@ class Lane:
                 settle = partial(future.set_exception, error)
         # Before the result is out, or the caller's next piece of work would start a needless thread.
         with self._lock:
-            self._taken -= Counter(shares)
+            for share in shares:
+                self._taken[share] -= 1
+                if not self._taken[share]:
+                    self._taken.pop(share)
             self._idle.append(inbox)
             self._dispatch()
         if settle:

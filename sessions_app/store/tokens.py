@@ -2,14 +2,14 @@
 
 import hashlib
 import secrets
-from functools import cache
 from typing import Any
 
 from django.contrib.auth import get_user_model
-from django.db.models.expressions import RawSQL
 
 from ..models import Token
 from . import sql
+
+_OWNER = f"SELECT user_id FROM {sql.table(Token)} WHERE digest = %s AND revoked_at IS NULL"
 
 
 def digest(secret: str) -> str:
@@ -26,11 +26,5 @@ def issue(token: Token) -> str:
 
 def user_of(secret: str) -> Any:
     """The active user of a token that is not revoked, or None."""
-    user = next(iter(get_user_model()._default_manager.raw(_user_query(), [digest(secret)])), None)
+    user: Any = sql.get(get_user_model(), _OWNER, digest(secret))
     return user if user and user.is_active else None
-
-
-@cache
-def _user_query() -> str:
-    owners = f"(SELECT user_id FROM {sql.table(Token)} WHERE digest = %s AND revoked_at IS NULL)"
-    return str(get_user_model()._base_manager.filter(pk=RawSQL(owners, [""])).query.sql_with_params()[0])

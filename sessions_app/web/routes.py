@@ -1,12 +1,15 @@
 """Which requests are ours, and which threads serve them. This is decided before any middleware runs."""
 
+import re
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from itertools import takewhile
 from typing import Any, NamedTuple, TypeVar
 
 from django.conf import settings
 from django.core.handlers.asgi import get_script_prefix
+from django.core.signals import setting_changed
+from django.dispatch import receiver
 from django.http.cookie import parse_cookie
 from django.urls import Resolver404, ResolverMatch, get_resolver, resolve
 
@@ -19,6 +22,10 @@ View = TypeVar("View", bound=Callable[..., Any])
 OUR_URLS = "sessions_app.urls"
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 ADMIN_SECONDS = 30
+
+# Paths that differ only in their ids have the same route, so it is looked up once.
+_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_ANY_ID = "00000000-0000-4000-8000-000000000000"
 
 
 class Route(NamedTuple):
@@ -53,16 +60,26 @@ def chosen_for(view: object) -> Route | None:
 
 def route_of(scope: Scope) -> Route | None:
     """None for the project's own views."""
-    if not (match := match_of(scope)):
+    path = scope["path"].removeprefix(get_script_prefix(scope).rstrip("/"))
+    return _route(scope["method"], _ID.sub(_ANY_ID, path))
+
+
+@lru_cache(256)
+def _route(method: str, path: str) -> Route | None:
+    if not (match := _match(path)):
         return None
     if "admin" in match.app_names and (match.url_name or "").startswith("sessions_app_"):
-        return _ADMIN_READ if scope["method"] in SAFE_METHODS else _ADMIN_ACTION
+        return _ADMIN_READ if method in SAFE_METHODS else _ADMIN_ACTION
     handlers: Mapping[str, object] = getattr(match.func, "unbroken_handlers", {})
-    return chosen_for(handlers.get(scope["method"])) or chosen_for(match.func)
+    return chosen_for(handlers.get(method)) or chosen_for(match.func)
 
 
-def match_of(scope: Scope) -> ResolverMatch | None:
-    path = scope["path"].removeprefix(get_script_prefix(scope).rstrip("/"))
+@receiver(setting_changed)
+def _forget_routes(**_: object) -> None:
+    _route.cache_clear()
+
+
+def _match(path: str) -> ResolverMatch | None:
     if match := _resolve(path, None):
         return match
     # Middleware may yet choose a language, a URLconf or a path under which this is one of ours.

@@ -63,6 +63,8 @@ RELIED_ON = {
     "send_response": ("Django", "django.core.handlers.asgi:ASGIHandler.handle", "self.send_response("),
     "_csp_nonce": ("Django", "django.middleware.csp", "request._csp_nonce = "),
     "_raw_delete": ("Django", "django.db.models.query:QuerySet", "def _raw_delete(self, using)"),
+    "_buffer": ("aiohttp", "aiohttp.streams:StreamReader.feed_data", "self._buffer.append(data)"),
+    "_size": ("aiohttp", "aiohttp.streams:StreamReader._read_nowait_chunk", "self._size -= "),
     "_event_stream": ("pydantic-ai-slim", "pydantic_ai.models.bedrock", "_event_stream="),
     "_raw_stream": ("pydantic-ai-slim", "botocore.eventstream:EventStream", "self._raw_stream = raw_stream"),
     "executors": (

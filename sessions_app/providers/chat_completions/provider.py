@@ -19,7 +19,7 @@ from yarl import URL
 from ...conf import Model
 from .. import address, failures
 from ..base import ModelRequest, Output, Prefill
-from .pacing import BURST_BYTES, Pacer
+from .pacing import BURST_BYTES, Alarms, Pacer
 from .prefill import UNKNOWN, Dialect, dialect_at
 from .reader import Reader
 from .request import body_of, check_params
@@ -40,6 +40,7 @@ class ChatCompletions:
         check_params(model)
         self._dialect: asyncio.Future[Dialect] | None = None
         self._dialect_expires = 0.0
+        self._alarms = Alarms()
         base = address.base_url(model)
         self._url = base.with_path(base.path.rstrip("/").removesuffix(PATH) + PATH).with_query(base.query)
         self._headers = CIMultiDict({"Content-Type": "application/json", "Accept-Encoding": "identity"})
@@ -64,7 +65,7 @@ class ChatCompletions:
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Output]:
         loop, reader = asyncio.get_running_loop(), Reader(self._model)
         response = await self._send(request)
-        read, pacer, deadline = response.content.readany, Pacer(response), 0.0
+        pacer, read, deadline = Pacer(response, self._alarms), response.content.readany, 0.0
         try:
             if response.status != 200:
                 body = await _short_body(response)
