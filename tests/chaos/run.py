@@ -90,8 +90,6 @@ async def run(folder, answers, seed, database="postgres", users=100, fencing=Tru
                     earlier = await asyncio.wait_for(exchange(account, earlier), patience)
                 except TimeoutError:
                     overdue.append(("overdue", f"an answer of account {account} took over {patience} s"))
-                        f"account {account} waited {patience} s for an answer, which ended the run"
-                    )
                     break
             over.set()
 
