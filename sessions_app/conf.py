@@ -1,7 +1,7 @@
 """The `UNBROKEN` setting, parsed and checked once."""
 
 from functools import cache, cached_property
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import msgspec
 from django.conf import settings
@@ -39,6 +39,7 @@ class Model(_Section):
     tools: list[str] | None = None  # None: those of `TOOLS`
     mcp_servers: list[str] | None = None  # None: all of `MCP_SERVERS`
     context_tokens: Limit = 0
+    file_kinds: list[Literal["image", "pdf"]] | None = None  # that it takes as they are; None: find out
     input_price: Amount = 0  # for a million tokens
     cached_input_price: Amount | None = None  # None: as other input
     output_price: Amount = 0

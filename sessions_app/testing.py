@@ -13,6 +13,7 @@ from asgiref.sync import sync_to_async
 from .api import SessionHandle
 from .conf import FAKE, Config, Model
 from .protocol.events import Record, TextDelta
+from .protocol.request import File
 from .providers.base import Finish, ModelRequest, Output, ProviderError, ToolCall
 from .runtime import inline
 from .store import log
@@ -52,6 +53,11 @@ class FakeModel:
     @property
     def prompts(self) -> list[str]:
         return [request.turns[-1].prompt for request in self.requests]
+
+    @property
+    def files(self) -> list[list[File]]:
+        """Each prompt's files. Their texts are in the prompt, and an image's or a PDF's bytes in `data`."""
+        return [list(request.turns[-1].files) for request in self.requests]
 
     @property
     def instructions(self) -> list[str]:

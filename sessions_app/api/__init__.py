@@ -27,6 +27,7 @@ from ..providers.base import Working
 from ..runtime.run import Run
 from ..runtime.run.producer import ProducerContext
 from ..signals import session_ended
+from ..store.files import OpenableFile as File
 from ..tools import ToolContext, ToolError, tool
 from ..tools.output import Card, ToolOutput
 from ..tools.progress import progress
@@ -43,6 +44,7 @@ __all__ = [
     "Data",
     "Done",
     "Error",
+    "File",
     "InputRequest",
     "Interrupted",
     "ModelError",

@@ -28,6 +28,7 @@ class Snapshot(TypedDict):
     conversationId: str
     parentId: str | None
     prompt: str
+    files: list[dict[str, Any]]
     model: str
     createdAt: str
     phase: str

@@ -42,4 +42,9 @@ def _sample(source: BinaryIO) -> bytes:
             telling += line.replace(b"\x1b", b" ")
             if len(telling) >= SAMPLE_BYTES:
                 break
+    # A log in UTF-8 may have a few broken characters, which would rule that encoding out.
+    text = telling.decode(errors="replace")
+    broken = text.count("\ufffd")
+    if len(text) - len(text.encode("ascii", "ignore")) > 5 * broken:
+        return text.encode()
     return bytes(telling) or start

@@ -1,12 +1,13 @@
 """A session as a model is told of it. A call holds its own result, so no history can split the two."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
 
 from .events import Note
 from .fold import Answer, InputPart, ReasoningPart, TextPart, ToolPart
+from .request import File
 from .sources import told
 
 
@@ -30,18 +31,38 @@ class Step(msgspec.Struct, omit_defaults=True):
     fallback: str = ""  # the model that gave it, if not its turn's
 
 
+class SentFile(File, frozen=True):
+    """A file in a request to a model."""
+
+    told: str = ""  # its text, or a note. The turn's prompt begins with that of each file.
+    data: bytes = b""  # of an image or a PDF that the model is to get as it is
+
+
 class Turn(msgspec.Struct, omit_defaults=True):
     prompt: str
     steps: list[Step] = []  # empty if the model has said nothing
     model: str = ""
     error_code: str = ""
+    files: Sequence[File] = ()
+
+    @property
+    def words(self) -> str:
+        """The prompt, without what a request has put before it for the files."""
+        return self.prompt[sum(len(file.told) for file in self.files if isinstance(file, SentFile)) :]
+
+    @property
+    def media(self) -> list[SentFile]:
+        """The files that a provider must send beside the prompt."""
+        return [file for file in self.files if isinstance(file, SentFile) and file.data]
 
     @property
     def used_tools(self) -> bool:
         return any(step.calls for step in self.steps)
 
 
-def turn_of(prompt: str, answer: Answer, notes: Mapping[int, Note], model: str = "") -> Turn:
+def turn_of(
+    prompt: str, answer: Answer, notes: Mapping[int, Note], model: str = "", files: Sequence[File] = ()
+) -> Turn:
     steps: list[Step] = []
     for part in answer.parts:
         note = notes.get(int(part.first_event_id), Note())
@@ -61,7 +82,7 @@ def turn_of(prompt: str, answer: Answer, notes: Mapping[int, Note], model: str =
     last_note = notes.get(int(answer.last_event_id), Note())
     if steps and not steps[-1].calls:
         steps[-1].extra, steps[-1].fallback = last_note.step_extra, answer.answered_by or ""
-    return Turn(prompt, steps, model, error_code_of(answer))
+    return Turn(prompt, steps, model, error_code_of(answer), tuple(files))
 
 
 def error_code_of(answer: Answer) -> str:

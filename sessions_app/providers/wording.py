@@ -38,6 +38,17 @@ PASSING = any_of(
 NEEDS_RESPONSES = any_of(
     r"(use|only supported in|only available (in|on|via)) (the )?(/?v1/responses|responses api)"
 )
+_PART = (
+    r"\b(images?|image_url|vision|multi-?modal|files?|pdfs?|documents?|media|content\W*(\d\W*)?(part|type))\b"
+)
+_LACKING = r"(unsupported|not (\w+ )?(supported|enabled|allowed)|only supported|(not|n't|that) support\b)"
+# The server takes no part of that type at all, as opposed to this one file.
+FILE_NOT_TAKEN = any_of(
+    rf"{_LACKING}(?! image).{{0,40}}{_PART}|support image|{_PART}.{{0,40}}{_LACKING}",
+    r"unknown (variant|part type)\W+(image_url|file)|not a multi-?modal|invalid message format",
+    r"content\W.{0,40}(must be|expected|should be) a (valid )?string|must have a .type. field",
+    r"不支持.{0,10}(图片|图像|文件|多模态)",
+)
 
 _CERTAINLY_TOO_LARGE = any_of(
     r"context[ _](length|size|window|limit|overflow)",

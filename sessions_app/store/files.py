@@ -56,6 +56,10 @@ def present() -> QuerySet[StoredFile]:
     return StoredFile.objects.filter(whole=True).exclude(expires_at__lte=timezone.now())
 
 
+def rows_of(file_ids: Sequence[str]) -> dict[str, StoredFile]:
+    return {str(key): row for key, row in present().in_bulk(file_ids).items()}
+
+
 def text_of(row: StoredFile, most_bytes: int = -1) -> str:
     if row.kind not in ("text", "pdf"):
         return ""
@@ -103,6 +107,12 @@ def release_orphans() -> Iterator[None]:
 
 def forget_owner(owner_id: Any) -> None:
     StoredFile.objects.filter(owner=owner_id).update(owner=None, expires_at=timezone.now())
+
+
+def adopt(browser: str, user: Any) -> None:
+    """A guest has signed in."""
+    theirs = StoredFile.objects.filter(owner=None, guest=True, browser=browser)
+    theirs.update(owner=user, guest=False, browser="", network="")
 
 
 def remove_expired() -> Iterator[None]:

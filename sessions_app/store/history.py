@@ -5,21 +5,24 @@ from functools import cached_property
 from uuid import UUID
 
 import msgspec
-from django.db.models import Func, IntegerField
+from django.db.models import Case, F, Func, IntegerField, When
 
 from ..conf import MIB
 from ..errors import NotFound
 from ..models import Conversation, Session
 from ..protocol.answer import Answer, decode_answer
 from ..protocol.events import Note
+from ..protocol.request import Request
 from ..protocol.transcript import Turn, error_code_of, turn_of
-from . import db
+from . import db, files
 from .branches import Tree
 
 MOST_BYTES = 4 * MIB  # of history for one request: about a million tokens
 PAGE = 32
 LARGE_BYTES = MIB // 16  # a larger turn is read by itself
 WIDE = ("prompt", "answer", "notes")
+# A request may hold a large context, so it is read only where it has files.
+IF_WITH_FILES = Case(When(request__startswith='{"parts"', then=F("request")))
 TURNED_AWAY = ("context_length", "content_filter", "model_refused")
 
 
@@ -46,7 +49,10 @@ class Stored:
 
     def turn(self) -> Turn:
         notes = msgspec.json.decode(self._row.notes or "{}", type=dict[int, Note])
-        return turn_of(self._row.prompt, self.answer, notes, self._row.model)
+        attached = (
+            Request.from_columns("", request).files if (request := vars(self._row)["with_files"]) else ()
+        )
+        return turn_of(self._row.prompt, self.answer, notes, self._row.model, files.openable(attached))
 
 
 def newest_first(session: Session) -> Iterator[Stored]:
@@ -63,8 +69,9 @@ def newest_first(session: Session) -> Iterator[Stored]:
 
 
 def _page(positions: dict[UUID, int]) -> Iterator[Stored]:
-    rows = Session.objects.filter(id__in=positions, taken_back=False)
-    sizes = {key: sum(widths) for key, *widths in rows.values_list("id", *map(_bytes, WIDE))}
+    rows = Session.objects.filter(id__in=positions, taken_back=False).annotate(with_files=IF_WITH_FILES)
+    measured = rows.values_list("id", *map(_bytes, (*WIDE, "with_files")))
+    sizes = {key: sum(filter(None, widths)) for key, *widths in measured}
     found = rows.only("model", *WIDE).in_bulk([key for key in sizes if sizes[key] <= LARGE_BYTES])
     for key in sorted(sizes, key=positions.__getitem__, reverse=True):
         if row := found.pop(key, None) or rows.only("model", "answer", "notes").filter(id=key).first():

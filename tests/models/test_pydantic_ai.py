@@ -1,9 +1,11 @@
 """Each API's real SDK, against a local server that plays its wire format."""
 
+import base64
 import json
 
 import pytest
 
+from tests.files.samples import pdf, picture, uploaded
 from tests.support.model_server import SILENCE, Status
 from tests.support.site import NO_LIMITS
 from tests.support.waiting import free_port, wait_for
@@ -45,6 +47,19 @@ def test_a_call_is_run_and_its_signed_reasoning_goes_back(ask, alice, model, nam
     later = alice.answer(alice.follow_up(answer["id"], prompt, model=name))
     assert (later["text"], json.dumps(model.requests[prompt][0].body).count("Three.")) == ("Again.", 1)
     assert SIGNATURE not in str(goes_on(alice, model, later["id"], model="scripted"))
+
+
+def test_each_api_gets_an_image_and_a_pdf_as_they_are(ask, alice):
+    files = [uploaded(alice, "a.png", picture()), uploaded(alice, "b.pdf", pdf("Hello"))]
+    encoded = [base64.b64encode(alice.get(f"/files/{file}").content).decode() for file in files]
+    for name, api in APIS.items():
+        answer, [request] = ask(api.text("Seen."), model=name, files=files)
+        sent = json.dumps(request.body).replace("-", "+").replace("_", "/")  # Gemini's base64 is for URLs
+        assert (answer["text"], answer["data"], [each in sent for each in encoded]) == (
+            "Seen.",
+            [],
+            [True] * 2,
+        )
 
 
 @each_api

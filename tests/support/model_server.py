@@ -2,7 +2,8 @@
 
 A script is a list. A string is a chunk of text, a dict a whole chunk, bytes are sent as they are,
 a number is a pause in seconds, a `threading.Event` holds the reply until it is set, and `Status`
-(first) refuses the request. Scripts are found by the prompt, so tests can share one server.
+(first) refuses the request. A function gives a script for the request's body.
+Scripts are found by the prompt, so tests can share one server.
 On any other path it plays the script without judging the request, to stand in for other APIs.
 """
 
@@ -47,6 +48,11 @@ class Request:
     hung_up: threading.Event = field(default_factory=threading.Event)  # by the client, mid-reply
 
 
+def text_of(message):
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+
+
 def history_fault(messages):
     """What a strict server would refuse in these messages, or None."""
     open_calls, seen, before = set(), set(), None
@@ -62,7 +68,7 @@ def history_fault(messages):
             return "a tool call without its result"
         elif role == before or (before, role) == ("tool", "user"):
             return f"a {role} message after a {before} message"
-        elif not (message.get("content") or "").strip() and not message.get("tool_calls"):
+        elif not text_of(message).strip() and not message.get("tool_calls"):
             return f"an empty {role} message"
         for each in message.get("tool_calls", []):
             if not re.fullmatch(r"[\w-]{1,64}", each["function"]["name"], re.ASCII) or not each["id"]:
@@ -110,6 +116,7 @@ class _Handler(BaseHTTPRequestHandler):
         earlier = self.server.requests.setdefault(prompt, [])
         replies = self.server.scripts.get(prompt, [["Hello.", STOP, DONE]])
         script = replies[min(len(earlier), len(replies) - 1)]
+        script = script(body) if callable(script) else script
         earlier.append(request)
         if self._is_chat and (fault := history_fault(body["messages"])):
             script = [Status(400, {"error": {"message": fault}})]
@@ -125,7 +132,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _prompt(self, body):
         if not self._is_chat:
             return re.findall(r"prompt [-0-9a-f]{36}", json.dumps(body))[-1]
-        asked = next(each["content"] for each in reversed(body["messages"]) if each["role"] == "user")
+        asked = next(text_of(each) for each in reversed(body["messages"]) if each["role"] == "user")
         prompt = asked[-len(f"prompt {uuid.uuid4()}") :]
         return prompt if prompt in self.server.scripts else asked
 

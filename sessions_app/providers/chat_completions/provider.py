@@ -19,6 +19,7 @@ from yarl import URL
 from ...conf import Model
 from .. import address, failures
 from ..base import ModelRequest, Output, Prefill
+from .body import Body
 from .pacing import BURST_BYTES, Alarms, Pacer
 from .prefill import UNKNOWN, Dialect, dialect_at
 from .reader import Reader
@@ -105,13 +106,16 @@ class ChatCompletions:
         except BROKEN as error:
             raise failures.unreachable(self._model, error, proxied=bool(self._proxy)) from None
 
-    async def _request(self, url: URL, body: bytes | None) -> aiohttp.ClientResponse:
+    async def _request(self, url: URL, body: bytes | Body | None) -> aiohttp.ClientResponse:
+        headers = self._headers
+        if isinstance(body, Body):  # many servers take no body of unknown length
+            headers = CIMultiDict(headers, **{"Content-Length": str(len(body))})
         # No redirects: they would take the key, and the conversation, to another address.
         return await self._client.request(
             "POST" if body else "GET",
             url,
             data=body,
-            headers=self._headers,
+            headers=headers,
             proxy=self._proxy,
             allow_redirects=False,
         )

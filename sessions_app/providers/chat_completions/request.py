@@ -7,10 +7,11 @@ import msgspec
 from django.core.exceptions import ImproperlyConfigured
 
 from ...conf import Model
-from ...protocol.transcript import Call, Step, Turn
+from ...protocol.transcript import Call, SentFile, Step, Turn
 from ...tools import Tool
 from .. import schemas
 from ..base import ModelRequest, Quirks
+from .body import Body
 from .prefill import Dialect
 
 OWN_FIELDS = ("model", "messages", "stream", "tools", "n")
@@ -24,9 +25,10 @@ def check_params(model: Model) -> None:
         raise ImproperlyConfigured(f"The PARAMS of the model {model.name} cannot set {', '.join(taken)}.")
 
 
-def body_of(model: Model, request: ModelRequest, dialect: Dialect) -> bytes:
+def body_of(model: Model, request: ModelRequest, dialect: Dialect) -> bytes | Body:
+    body = Body()
     messages = [{"role": "system", "content": request.instructions}] if request.instructions else []
-    messages += [message for turn in request.turns for message in _messages(turn, request.quirks)]
+    messages += [message for turn in request.turns for message in _messages(turn, request.quirks, body)]
     fields = {"model": model.model, "stream": True, "stream_options": {"include_usage": True}}
     if request.prefix:
         messages.append({"role": "assistant", "content": request.prefix, **dialect.message})
@@ -45,7 +47,7 @@ def body_of(model: Model, request: ModelRequest, dialect: Dialect) -> bytes:
     else:
         fields |= dict.fromkeys(ONLY_WITH_TOOLS)
     given = {name: value for name, value in fields.items() if value is not None}
-    return msgspec.json.encode(given | {"messages": messages})
+    return body.holding(given | {"messages": messages})
 
 
 def _offer(tool: Tool) -> dict[str, Any]:
@@ -53,8 +55,18 @@ def _offer(tool: Tool) -> dict[str, Any]:
     return {"type": "function", "function": {"name": tool.name, **described, "parameters": tool.parameters}}
 
 
-def _messages(turn: Turn, quirks: Quirks) -> Iterator[dict[str, Any]]:
-    yield {"role": "user", "content": turn.prompt}
+def _medium(file: SentFile, body: Body) -> dict[str, Any]:
+    if file.media_type.startswith("image/"):
+        return {"type": "image_url", "image_url": {"url": body.url_of(file)}}
+    return {"type": "file", "file": {"filename": file.name, "file_data": body.url_of(file)}}
+
+
+def _messages(turn: Turn, quirks: Quirks, body: Body) -> Iterator[dict[str, Any]]:
+    media = [_medium(file, body) for file in turn.media]
+    yield {
+        "role": "user",
+        "content": [*media, {"type": "text", "text": turn.prompt}] if media else turn.prompt,
+    }
     # Servers that want reasoning back want it for the turns in which tools were called.
     for step in turn.steps:
         text = step.text or (None if quirks.no_empty_text else "")

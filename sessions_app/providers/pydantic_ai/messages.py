@@ -3,26 +3,53 @@
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
 from pydantic_ai import messages
 from pydantic_core import to_json, to_jsonable_python
 
+from ...protocol.request import File
 from ...protocol.sources import Source
-from ...protocol.transcript import Call, Step, Turn
+from ...protocol.transcript import Call, SentFile, Step, Turn
 from ..base import ToolCall
 
 PARTS: dict[str, Any] = {"text": messages.TextPart, "thinking": messages.ThinkingPart}
 MARKS = ("id", "signature", "provider_name", "provider_details")
+FILE = "unbroken_file"  # in the metadata of the text that stands for a file
 
 
 def messages_of(instructions: str, turns: list[Turn]) -> Iterator[messages.ModelMessage]:
     opening = [messages.SystemPromptPart(instructions)] if instructions else []
     for turn in turns:
-        yield messages.ModelRequest([*opening, messages.UserPromptPart(turn.prompt)])
+        yield messages.ModelRequest([*opening, messages.UserPromptPart(content_of(turn))])
         opening = []
         for step in turn.steps:
             yield _response(step)
             if step.calls:
                 yield messages.ModelRequest([_result(call) for call in step.calls])
+
+
+def content_of(turn: Turn) -> str | list[messages.UserContent]:
+    if not turn.files:
+        return turn.prompt
+    if isinstance(turn.files[0], SentFile):
+        return [*map(medium_of, turn.media), turn.prompt]
+    return [*map(_stand_in, turn.files), *filter(None, [turn.prompt])]
+
+
+def medium_of(file: SentFile) -> messages.BinaryContent:
+    return messages.BinaryContent(file.data, media_type=file.media_type)
+
+
+def _stand_in(file: File) -> messages.TextContent:
+    """An agent's own messages hold no bytes. Each request puts in as much of the file as then fits."""
+    return messages.TextContent(f"[The file {file.name}]", metadata={FILE: msgspec.to_builtins(file)})
+
+
+def file_of(item: object) -> File | None:
+    match item:
+        case messages.TextContent(metadata=dict(metadata)) if FILE in metadata:
+            return msgspec.convert(metadata[FILE], File)
+    return None
 
 
 def _response(step: Step) -> messages.ModelResponse:

@@ -16,7 +16,7 @@ from ...errors import RunFailure
 from ...protocol.events import Output
 from ...protocol.transcript import Turn
 from ...providers.base import ProviderError
-from ...providers.pydantic_ai.messages import messages_of
+from ...providers.pydantic_ai.messages import content_of, messages_of
 from ...tools import Tool
 from ..asking.earlier import as_told, sendable
 from .checks import faults_of
@@ -84,12 +84,12 @@ async def _begin(run: "Run", tools: Mapping[str, Tool]) -> tuple[int, list[str]]
     return operation.began.after, first_names
 
 
-def _conversation(run: "Run", earlier: list[Turn], after: int) -> tuple[str | None, list[ModelMessage]]:
+def _conversation(run: "Run", earlier: list[Turn], after: int) -> tuple[Any, list[ModelMessage]]:
     """The prompt and what came before it. Calls that Continue retold, or that `answer` made, follow it."""
     if (so_far := sendable(run.turn_until(after))).used_tools:
         with_calls = replace(so_far, steps=[step for step in so_far.steps if step.calls])
         return None, list(messages_of("", [*earlier, with_calls]))
-    return run.prompt, list(messages_of("", earlier))
+    return content_of(Turn(run.prompt, files=run.files)), list(messages_of("", earlier))
 
 
 def _failure(error: Exception) -> Exception:

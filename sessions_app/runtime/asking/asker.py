@@ -10,6 +10,7 @@ from .listener import Listener, Reply
 from .request import Request, Say
 from .retries import Retries
 from .summary import Summariser
+from .telling import notice
 
 logger = logging.getLogger(__name__)
 
@@ -42,11 +43,13 @@ class Asker:
 
     async def ask(self, wanted: ModelRequest, say: Say, is_usual: bool = True) -> Reply:
         """A request that is not usual may be refused for its form, which no smaller one would cure."""
+        attachments = self._fitter.attachments
         while True:
             fitted = self._fitter.fit(wanted)
             cut = await self._summariser.add_to(fitted)
-            on_begin = partial(self._accepted, fitted, cut)
-            request = Request(self._provider, fitted.request, fitted.tokens, self._listener, say, on_begin)
+            content = await attachments.filled(fitted.request) if attachments else fitted.request
+            on_begin = partial(self._accepted, fitted, cut, content, len(wanted.turns))
+            request = Request(self._provider, content, fitted.tokens, self._listener, say, on_begin)
             try:
                 reply = await request.send()
             except ProviderError as error:
@@ -68,13 +71,26 @@ class Asker:
             if error.retryable or (too_large and self._fitter.shrink(wanted, fitted, error)):
                 raise Broke(error)
             raise error
+        if self._fewer_files(fitted, error, on_a_guess=False):
+            return
         if not await self._retries.wait_after(error):
-            if not ((is_usual or too_large) and self._fitter.shrink(wanted, fitted, error)):
+            less = (is_usual or too_large) and (
+                self._fewer_files(fitted, error, on_a_guess=True)
+                or self._fitter.shrink(wanted, fitted, error)
+            )
+            if not less:
                 raise error
             logger.info("session=%s %s: asking with less", self._listener.session_id, error.code)
 
-    def _accepted(self, fitted: Fitted, cut: Cut) -> None:
+    def _fewer_files(self, refused: Fitted, error: ProviderError, on_a_guess: bool) -> bool:
+        attachments = self._fitter.attachments
+        return attachments is not None and attachments.send_fewer(refused.request, error, on_a_guess)
+
+    def _accepted(self, fitted: Fitted, cut: Cut, content: ModelRequest, own_turns: int) -> None:
         self._fitter.accepted(fitted, cut)
+        if attachments := self._fitter.attachments:
+            attachments.accepted(content)
+            self._listener.show("files_left_out", notice(content.turns[-own_turns]))
         # In the middle of a text the event would split it in two, so there it waits for the reply's end.
         if not (self._listener.said or self._listener.thought):
             self._listener.trimmed(cut)

@@ -37,6 +37,8 @@ class Capacity:
 
     def __init__(self) -> None:
         self.largest_accepted = 0  # estimated
+        # For each kind of file, until when the model is taken to lack it: -inf once it has taken one.
+        self.lacking_until: dict[str, float] = {}
         self._largest_counted = 0
         self._context = _Lesson()  # as the server stated it: for the request and its reply
         self._ceiling = _Lesson()  # for the request, where the server stated nothing

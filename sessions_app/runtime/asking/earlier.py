@@ -17,6 +17,7 @@ NO_ANSWER = "(This answer was interrupted.)"
 NO_OUTPUT = "(No output.)"
 LEFT_OUT = "(Left out.)"
 SHORT_OUTPUT_BYTES = 1000
+FILE_NOTE_TOKENS = 60
 MOST_TOKENS = estimate_tokens(MOST_BYTES)
 REFUSALS = ("content_filter", "model_refused")
 
@@ -36,7 +37,9 @@ class Sized(msgspec.Struct):
             )
             for step in turn.steps
         ]
-        return cls(turn, tokens_in((turn.prompt, steps)))
+        # Of a file, only its name and a note. Its content gets the room that is left: see portions.py.
+        notes = sum(FILE_NOTE_TOKENS + tokens_in(file.name) for file in turn.files)
+        return cls(turn, tokens_in((turn.prompt, steps)) + notes)
 
 
 class Past(msgspec.Struct):

@@ -10,8 +10,10 @@ from ...protocol.events import Usage
 from ...protocol.transcript import Turn
 from ...providers.base import ModelRequest, ProviderError
 from ...providers.wording import stated_limit
+from .attachments import Attachments
 from .capacity import capacity_of, output_limit, plausible
 from .earlier import MOST_TOKENS, Cut, Earlier, Sized, closed, sendable, tokens_in
+from .portions import portions_in
 from .trimming import trim
 
 # After each refusal, the share of the refused size that the next request may have.
@@ -20,6 +22,7 @@ OBJECTIONS = ("content_filter", "model_forbidden", "model_error")
 LEAST_SUSPECT_TOKENS = 500
 MOST_SUMMARY_TOKENS = 1000
 CONTEXT_UNIT = 512
+FOR_LARGE_FILES = 0.75  # of the room, if the new prompt's files cannot be whole anyway
 
 
 class Fitted(msgspec.Struct):
@@ -27,11 +30,24 @@ class Fitted(msgspec.Struct):
     tokens: int  # estimated
     omitted: int
 
+    @property
+    def has_media(self) -> bool:
+        """Their cost differs so much among models that nothing can be learned from the estimate."""
+        return any(each.as_it_is for each in portions_in(self.request.turns))
+
 
 class Fitter:
     """For one reply of one model. The request's `turns` are those that cannot be left out."""
 
-    def __init__(self, request: ModelRequest, earlier: Earlier, conversation: UUID, summarise: bool) -> None:
+    def __init__(
+        self,
+        request: ModelRequest,
+        earlier: Earlier,
+        conversation: UUID,
+        summarise: bool,
+        attachments: Attachments | None = None,
+    ) -> None:
+        self.attachments = attachments
         self._model = request.model
         self.earlier = earlier
         self._conversation = conversation
@@ -62,9 +78,21 @@ class Fitter:
         *ended, last = request.turns
         current, *later = [*map(closed, ended), sendable(last)]
         fixed = self._fixed + tokens_in(request.prefix) + sum(Sized.of(turn).tokens for turn in later)
-        trimmed = trim(self.earlier, current, self.room - fixed, self.summary_tokens)
-        turns: list[Turn] = [*trimmed.turns, *later]
-        return Fitted(replace(request, turns=turns), trimmed.tokens + fixed, trimmed.omitted)
+        room = self.room - fixed
+        trimmed = trim(self.earlier, current, room - self._kept_for_files(current, room), self.summary_tokens)
+        turns, tokens = [*trimmed.turns, *later], trimmed.tokens + fixed
+        if self.attachments:
+            left = self.room - tokens - (self.summary_tokens if trimmed.omitted else 0)
+            turns, of_files = self.attachments.portioned(turns, max(left, 0))
+            tokens += of_files
+        return Fitted(replace(request, turns=turns), tokens, trimmed.omitted)
+
+    def _kept_for_files(self, current: Turn, room: float) -> float:
+        """The new prompt's files come before the earlier turns, and those before their own files."""
+        if not (self.attachments and current.files):
+            return 0
+        _, wanted = self.attachments.portioned([current])
+        return wanted if wanted + Sized.of(current).tokens <= room else min(wanted, room * FOR_LARGE_FILES)
 
     def shrink(self, request: ModelRequest, refused: Fitted, error: ProviderError) -> bool:
         """Whether there is a smaller request that is worth asking after this error."""
@@ -76,7 +104,9 @@ class Fitter:
         for share in self._shares:
             self._most = refused.tokens * share
             if self.fit(request).tokens < refused.tokens:
-                self._refused = refused.tokens if may_be_size else 0
+                self._refused = (
+                    refused.tokens if may_be_size and (self._stated or not refused.has_media) else 0
+                )
                 return True
         self._start_again()  # the size was not the cause, or cannot be helped
         return False
@@ -104,7 +134,7 @@ class Fitter:
 
     def finished(self, request: ModelRequest, sent: Fitted, counted: Usage | None, cut_off: bool) -> bool:
         """Learn from a whole reply. True if it ran into the context's end, and more room can be made."""
-        if counted:
+        if counted and not sent.has_media:
             self._capacity.measured(self._conversation, sent.tokens, counted.input_tokens)
         if self._refused:
             self._capacity.learn_refusal(

@@ -8,6 +8,7 @@ from ...conf import Model, config
 from ...providers.base import ModelRequest, ProviderError
 from ..services import Services
 from .asker import Asker, Broke
+from .attachments import Attachments
 from .capacity import capacity_of
 from .earlier import Earlier
 from .fitting import Fitter
@@ -89,7 +90,10 @@ class _Task:
             earlier = earlier.with_turns(asking.earlier)
         if self._listener.cut.turns:
             earlier.cut = self._listener.cut
-        return Fitter(request, earlier, conversation, asking.summarise)
+        attachments = await Attachments.of(
+            request.model, [*(past.short.turn for past in earlier.turns), *request.turns]
+        )
+        return Fitter(request, earlier, conversation, asking.summarise, attachments)
 
     async def _despite_breaks(self, asker: Asker, request: ModelRequest) -> Reply:
         listener, broke, said = self._listener, None, ""

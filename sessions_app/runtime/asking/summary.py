@@ -93,7 +93,7 @@ def _request_for(
 
 
 def _lines(turn: Turn) -> list[str]:
-    lines = [f"User: {turn.prompt}"]
+    lines = [*(f"User attached: {file.name}" for file in turn.files), f"User: {turn.prompt}"]
     for step in turn.steps:
         lines += [f"Assistant: {step.text}"] if step.text else []
         lines += [f"Tool {call.name} {call.input} ({call.status}): {call.output}" for call in step.calls]

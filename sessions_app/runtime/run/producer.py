@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import inspect
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -30,6 +31,7 @@ from ...protocol.events import (
 from ...protocol.text import byte_length, estimate_tokens
 from ...protocol.transcript import Turn
 from ...providers.base import ProviderError
+from ...store.files import OpenableFile
 from ...tools.outcome import succeeded_async
 from ...tools.progress import Reporter
 from ..timing import IdleTimer
@@ -56,6 +58,7 @@ class ProducerContext:
     session_id: UUID
     conversation_id: UUID
     model: Model  # its entry of `MODELS`
+    files: Sequence[OpenableFile] = ()  # the prompt's
 
 
 async def produce(run: "Run") -> FinishReason:
@@ -122,7 +125,13 @@ class _Production:
     async def _read(self, stall: IdleTimer) -> None:
         run, session = self._run, self._log.session
         context = ProducerContext(
-            run.prompt, run.history, session.owner_id, session.id, session.conversation_id, run.model
+            run.prompt,
+            run.history,
+            session.owner_id,
+            session.id,
+            session.conversation_id,
+            run.model,
+            run.files,
         )
         # In a thread, because an agent's library can take seconds to import.
         events = (await asyncio.to_thread(import_string, run.model.producer))(context)

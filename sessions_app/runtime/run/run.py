@@ -20,7 +20,7 @@ from ...protocol.events import Done, Error, FinishReason, InputResult, Note, Out
 from ...protocol.journal import Began, Instructions
 from ...protocol.text import clean
 from ...protocol.transcript import Turn, turn_of
-from ...store import db, gate
+from ...store import db, files, gate
 from ...store.history import history
 from ...tools import Tool, ToolContext, tool_of
 from ...tools.toolbox import Toolbox
@@ -48,7 +48,7 @@ class Run:
         self.scope: str = session.conversation.scope
         self.background: bool = session.background
         self.prompt: str = session.asked.text
-        self.files: list[Any] = []
+        self.files = files.openable(session.asked.files)
         self.context: Any = session.asked.context
         self.model_name: str = session.model
         # Set before the assistant's code is called.
@@ -180,7 +180,11 @@ class Run:
         answer = progress.fold.answer
         parts = [part for part in answer.parts if int(part.first_event_id) <= event_id]
         return turn_of(
-            self.prompt, msgspec.structs.replace(answer, parts=parts), progress.notes, self.model.name
+            self.prompt,
+            msgspec.structs.replace(answer, parts=parts),
+            progress.notes,
+            self.model.name,
+            self.files,
         )
 
     async def load(self) -> None:
