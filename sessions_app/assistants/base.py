@@ -34,6 +34,9 @@ class Assistant:
     output: Any = None  # a type that the result must fit
     summarise = False  # whether turns that no longer fit the model's context are summarised
     agent: Any = None  # a pydantic-ai agent that answers in place of the tool loop
+    # Whether another front end may add tools that it runs itself, and add to the system prompt.
+    allow_front_end_tools = False
+    allow_front_end_instructions = False
 
     def __init__(self, name: str = "") -> None:
         self.name = name

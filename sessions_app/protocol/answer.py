@@ -27,6 +27,7 @@ class ToolPart(_Part, tag="tool", omit_defaults=True):
     status: Literal["awaiting_approval", "running"] | events.ToolStatus
     output: str | None
     approver: str = ""
+    front_end: bool = False
     decided_by: str = ""
     undecided: bool = False
     source_ids: list[str] = []

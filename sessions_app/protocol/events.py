@@ -46,6 +46,7 @@ class ToolApproval(_Event, frozen=True, tag="tool_approval"):
     name: str
     input: Any
     approver: str = ""  # the permission that it takes to decide
+    front_end: bool = False  # the client runs this tool, and gives its output in place of an approval
 
 
 class ToolStart(_Event, frozen=True, tag="tool_start"):

@@ -168,7 +168,7 @@ class Fold:
         if isinstance(event, events.ToolStart):
             call.status, call.decided_by = "running", event.decided_by
         else:
-            call.approver = event.approver
+            call.approver, call.front_end = event.approver, event.front_end
 
     def _close_call(self, event_id: int, event: events.ToolResult) -> None:
         if not (call := self._open_calls.pop(event.tool_call_id, None)):

@@ -4,6 +4,8 @@ from typing import Any, Literal, Self
 
 import msgspec
 
+from .front_end import FrontEnd
+
 
 class Text(msgspec.Struct, tag_field="type", tag="text"):
     text: str
@@ -34,6 +36,7 @@ class Request(msgspec.Struct, omit_defaults=True):
     language: str = ""
     time_zone: str = ""
     continues: str = ""  # the id of a session whose cut answer this one goes on with
+    front_end: FrontEnd = FrontEnd()
 
     @property
     def text(self) -> str:

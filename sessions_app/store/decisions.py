@@ -71,6 +71,8 @@ def verdict(caller: Caller, session_id: UUID, call_id: str, approved: bool, reas
             raise NotFound("tool call to approve")
         needed = f"the permission {call.approver}" if call.approver else "the right to write here"
         raise Forbidden(f"Deciding on this call takes {needed}.", "not_approver")
+    if call.front_end and approved:
+        raise BadRequest("Only the app that sent this message can run this tool.", "front_end_tool")
     return Decision(
         session_id=session_id,
         call_id=call_id,
@@ -96,6 +98,18 @@ def reply(caller: Caller, session_id: UUID, request_id: str, value: Any) -> Deci
         raise BadRequest(f"The answer does not fit the question. {mistake}", "bad_value")
     return Decision(
         session_id=session_id, call_id=request_id, approved=True, value=text.decode(), decided_by=caller.name
+    )
+
+
+def output(caller: Caller, session_id: UUID, call_id: str, text: str, failed: bool) -> Decision:
+    """What a front end's tool gave, for `record`."""
+    access.require_session(caller, session_id, "write")
+    asked = (event for event in _events(session_id, "tool_approval") if isinstance(event, ToolApproval))
+    if not any(call.front_end and call.tool_call_id == call_id for call in asked):
+        raise NotFound("call of a front end's tool")
+    value = msgspec.json.encode(clean(text)).decode()
+    return Decision(
+        session_id=session_id, call_id=call_id, approved=not failed, value=value, decided_by=caller.name
     )
 
 
@@ -134,7 +148,7 @@ def open_approvals(caller: Caller) -> Iterator[OpenApproval]:
         assert isinstance(call, ToolApproval)
         conversation: Conversation = session.conversation
         theirs = call.approver or (caller.user and session.owner_id == caller.owner_id)
-        undecided = (session.id, call.tool_call_id) not in done
+        undecided = not call.front_end and (session.id, call.tool_call_id) not in done
         if theirs and undecided and access.may_decide(caller, conversation, call.approver):
             yield OpenApproval(session, call)
 

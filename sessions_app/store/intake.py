@@ -25,6 +25,7 @@ from ..conf import Model, config
 from ..errors import BadRequest, Forbidden, NotFound, Refusal
 from ..models import NAME_LENGTH, Conversation, Session
 from ..protocol.answer import decode_answer
+from ..protocol.front_end import FrontEnd
 from ..protocol.phases import Phase
 from ..protocol.request import Attached, Request, Text
 from ..protocol.text import clean, clean_json
@@ -59,6 +60,7 @@ class Ask(msgspec.Struct, kw_only=True):
     # A foreign client's own ids. The conversation of that key is created if it is missing.
     conversation_key: str = ""
     client_key: str = ""
+    front_end: FrontEnd = FrontEnd()
     # Only Python code can set these.
     from_python: bool = False
     background: bool = False
@@ -100,6 +102,7 @@ class Ask(msgspec.Struct, kw_only=True):
             "data": self.data and _json(self.data, "data", DATA_BYTES),
             "continues": self.continues,
             "files": self.files,
+            "front end": self.front_end != FrontEnd() and self.front_end,
             "subject": self.subject is not None and place_of("", self.subject),
         }
         always = (self.prompt, self.conversation_id, self.conversation_key, self.parent_id, self.model)
@@ -134,6 +137,7 @@ def prepare(ask: Ask, request: HttpRequest | None = None) -> NewSession:
         raise BadRequest(message, "cannot_continue")
     allowed = access.attachable(caller, ask.files, conversation) if ask.files else []
     attached = [Attached(files.described(each)) for each in allowed]
+    _check_front_end(assistant, ask.front_end)
     data: dict[str, Any] = {}
     if request is None:
         place, context = place_of(assistant.name, ask.subject), _given_context(ask, conversation)
@@ -147,6 +151,7 @@ def prepare(ask: Ask, request: HttpRequest | None = None) -> NewSession:
         language=translation.get_language() or "",
         time_zone=getattr(timezone.get_current_timezone(), "key", ""),
         continues=str(cut.id) if cut else "",
+        front_end=cut.asked.front_end if cut else ask.front_end,
     )
     # Code that names nobody makes a guest's session only where it could as well be a visitor's.
     sites_own = caller.site and bool(ask.background or place.assistant or place.subject_type or caller.scope)
@@ -247,6 +252,17 @@ def _check_model(assistant: Assistant, model: str | None) -> None:
     if model not in assistant.model_names:
         choices = ", ".join(assistant.model_names)
         raise BadRequest(f"There is no such model. Choose from: {choices}.", "unknown_model")
+
+
+def _check_front_end(assistant: Assistant, given: FrontEnd) -> None:
+    for what, sent, attribute in [
+        ("`tools` from a front end", given.tools, "allow_front_end_tools"),
+        ("`instructions` or a system message", given.instructions, "allow_front_end_instructions"),
+        ("earlier answers that it did not give", given.history, "allow_front_end_instructions"),
+    ]:
+        if sent and not getattr(assistant, attribute):
+            message = f"This assistant does not take {what}. Leave that out, or set `{attribute}` on it."
+            raise BadRequest(message, "unsupported")
 
 
 def _subject(

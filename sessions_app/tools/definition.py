@@ -64,6 +64,7 @@ class Tool:
     guests: bool = False
     timeout: float | None = None
     remote: bool = False  # it runs elsewhere, so cancelling it here does not surely stop it
+    front_end: bool = False  # the client runs it
 
 
 def tool_of(function: object) -> Tool:

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from ...protocol.events import Note, ToolApproval, ToolResult, ToolStart, ToolStatus
 from ...protocol.fold import ToolPart
@@ -112,7 +113,8 @@ class Calls:
     async def _carry_out(self, wanted: Wanted, operation: Operation, examined: Outcome | bool) -> Any:
         call_id, name, tool = operation.began.ref, wanted.name[:NAME_LENGTH], wanted.tool
         if operation.is_new and tool and examined is True:
-            self._log.append(ToolApproval(call_id, name, wanted.arguments, tool.approver), wanted.note)
+            asked = ToolApproval(call_id, name, wanted.arguments, tool.approver, tool.front_end)
+            self._log.append(asked, wanted.note)
         elif operation.is_new:
             self._log.append(ToolStart(call_id, name, wanted.arguments), wanted.note)
         call = self._log.progress.fold.calls[call_id]
@@ -122,6 +124,11 @@ class Calls:
                 outcome = examined
             elif ran_before and not (tool and tool.idempotent):
                 outcome = Outcome("interrupted", closing.UNKNOWN_OUTCOME)
+            elif call.front_end:
+                decision = await self._operations.decision(call_id, just_asked=operation.is_new)
+                given = closing.from_front_end(decision)
+                self._log.append(replace(given, output=self._operations.within_room(given.output)))
+                return None
             elif call.status == "awaiting_approval" and not await self._approved(call, operation):
                 return None
             elif not tool:

@@ -23,8 +23,17 @@ def answered(decision: Decision) -> InputResult:
     return InputResult(decision.call_id, "answered", msgspec.json.decode(decision.value), decision.decided_by)
 
 
+def from_front_end(decision: Decision) -> ToolResult:
+    if not decision.value:
+        return denial(decision, needed_approver=False)
+    output = msgspec.json.decode(decision.value, type=str)
+    return ToolResult(decision.call_id, "ok" if decision.approved else "error", output)
+
+
 def cut_short(call: ToolPart, decision: Decision | None = None) -> ToolResult:
-    if call.status == "running":
+    if call.front_end and decision:
+        return from_front_end(decision)
+    if call.front_end or call.status == "running":
         return ToolResult(call.tool_call_id, "interrupted", UNKNOWN_OUTCOME)
     if not decision:
         return ToolResult(call.tool_call_id, "denied", UNDECIDED, undecided=True)

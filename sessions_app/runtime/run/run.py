@@ -23,6 +23,7 @@ from ...protocol.transcript import Turn, turn_of
 from ...store import db, files, gate
 from ...store.history import history
 from ...tools import Tool, ToolContext, tool_of
+from ...tools.front_end import with_front_end
 from ...tools.toolbox import Toolbox
 from ..asking import Asking, Branch, Reply
 from ..services import Services
@@ -151,7 +152,8 @@ class Run:
                 return await toolboxes.of(functions, (), guest)
             if isinstance(self.assistant, SiteAssistant):
                 return await toolboxes.for_model(self.model, guest)
-            return await toolboxes.of(self._functions, self._mcp_servers, guest)
+            own = await toolboxes.of(self._functions, self._mcp_servers, guest)
+            return with_front_end(own, self._log.session.asked.front_end.tools)
 
     async def reply(
         self, asking: Callable[[int], Awaitable[Asking]], silent: bool = False, opening: str = ""
@@ -224,7 +226,8 @@ class Run:
         if not isinstance(self.model, Model):
             raise TypeError("get_model must return an entry of MODELS, as `super().get_model(run)` does.")
         if (stored := self._log.progress.journal.instructions) is None:
-            stored = clean(str(await self.host.hook("get_instructions") or ""))
+            own = clean(str(await self.host.hook("get_instructions") or ""))
+            stored = "\n\n".join(filter(None, [own, *self._log.session.asked.front_end.for_system_prompt]))
             self.operations.leave_if_stopping()
             if stored or assistants.overrides(self.assistant, "get_instructions"):
                 self._log.remember(Instructions(stored))
