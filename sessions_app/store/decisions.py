@@ -3,7 +3,7 @@
 Each is a row first, so that whichever worker has the session finds it, also after a crash.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -126,6 +126,14 @@ def record(decision: Decision) -> None:
             raise Refusal(409, "ended", "The answer ended before this was decided.")
         decision.save(force_insert=True)
         Session.objects.filter(id=decision.session_id).update(decided=held, free=not held)
+
+
+def record_and_cancel(last: Sequence[Decision]) -> None:
+    """In one transaction, so that no worker goes on with the answer in between."""
+    with db.transaction():
+        for decision in last:
+            record(decision)
+        cancel(last[0].session_id, last[0].decided_by)
 
 
 def decided(session_id: UUID, ids: Collection[str]) -> list[Decision]:

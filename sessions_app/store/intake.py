@@ -151,7 +151,7 @@ def prepare(ask: Ask, request: HttpRequest | None = None) -> NewSession:
         language=translation.get_language() or "",
         time_zone=getattr(timezone.get_current_timezone(), "key", ""),
         continues=str(cut.id) if cut else "",
-        front_end=cut.asked.front_end if cut else ask.front_end,
+        front_end=msgspec.structs.replace(cut.asked.front_end, tools=()) if cut else ask.front_end,
     )
     # Code that names nobody makes a guest's session only where it could as well be a visitor's.
     sites_own = caller.site and bool(ask.background or place.assistant or place.subject_type or caller.scope)

@@ -9,6 +9,7 @@ from django.utils.http import content_disposition_header
 
 from ..errors import BadRequest, Refusal
 from ..models import StoredFile
+from ..protocol.request import File
 from ..store import access, file_bytes, files, uploads
 from ..store.access import Caller
 from .callers import marked
@@ -29,10 +30,14 @@ HEADERS = {
 
 @on(UPLOAD)
 def upload(request: HttpRequest, caller: Caller) -> HttpResponse:
+    return json_reply(uploaded(request, caller), 201)
+
+
+def uploaded(request: HttpRequest, caller: Caller) -> File:
     sent = request.FILES.getlist("file")
     if len(sent) != 1:
         raise BadRequest("Send one file, as multipart/form-data in the field 'file'.", "file_required")
-    return json_reply(uploads.save(marked(request, caller), sent[0], reuse=False), 201)
+    return uploads.save(marked(request, caller), sent[0], reuse=False)
 
 
 def read(request: HttpRequest, caller: Caller, file_id: str) -> HttpResponseBase:

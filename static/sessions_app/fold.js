@@ -42,9 +42,10 @@ function upsert(items, key, fresh, change) {
   return index < 0 ? [...items, { ...fresh, ...change }] : items.with(index, { ...items[index], ...change });
 }
 
-function changeCall({ parts }, { id, toolCallId, name, input, approver, decidedBy, undecided, sourceIds }, change) {
+function changeCall({ parts }, { id, toolCallId, name, input, approver, ...more }, change) {
+  const { frontEnd, decidedBy, undecided, sourceIds } = more;
   const fresh = { type: "tool", firstEventId: id, toolCallId, name, input, output: null };
-  const extras = given({ approver, decidedBy, undecided, sourceIds });
+  const extras = given({ approver, frontEnd, decidedBy, undecided, sourceIds });
   return { parts: upsert(parts, "toolCallId", fresh, { ...change, ...extras }) };
 }
 

@@ -1,6 +1,9 @@
 """The assistants that the real clients talk to."""
 
+import json
 from dataclasses import dataclass
+
+from django.core.files.base import ContentFile
 
 from sessions_app import api
 from sessions_app.tools import tool
@@ -30,3 +33,25 @@ class Returns(api.Assistant):
 
 class Desk(api.Assistant):
     tools = [credit, refund]
+
+
+@tool
+async def look_up(context: api.ToolContext) -> api.ToolOutput:
+    """Give one of each kind of item."""
+    context.progress("Looking")
+    sources = [api.Source("Returns", "/help/returns", "30 days"), api.Source("A letter")]
+    card = api.Card("missing.html", {"total": 2})
+    return api.ToolOutput("Found <it>.", sources, card, [ContentFile(b"a,b", "order.csv")])
+
+
+class Open(api.Assistant):
+    """Allows all that a front end may bring, and tells the model its data."""
+
+    tools = [look_up, refund]
+    allow_front_end_tools = allow_front_end_instructions = True
+
+    def get_context(self, request, data):
+        return data
+
+    def get_instructions(self, run):
+        return json.dumps(run.context)

@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import os
 import shutil
 import subprocess
 import uuid
@@ -36,7 +37,10 @@ class Node:
         for example in examples("front-ends.md", "js"):
             (folder / example.split()[1]).write_text(example)
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        self.process = subprocess.Popen([node, "driver.mjs"], cwd=folder, encoding="utf-8", **pipes)
+        quiet = os.environ | {"DO_NOT_TRACK": "1", "COPILOTKIT_TELEMETRY_DISABLED": "true"}
+        self.process = subprocess.Popen(
+            [node, "driver.mjs"], cwd=folder, env=quiet, encoding="utf-8", **pipes
+        )
 
     def run(self, code, **values):
         print(json.dumps({"code": code, "values": values}), file=self.process.stdin, flush=True)
@@ -185,20 +189,45 @@ class Agent(_Remote):
         return said_by(self.messages)
 
 
+class Copilot(Agent):
+    """CopilotKit, with a tool of its own that gives `it.weather`, or throws without one."""
+
+    OPEN = """const handler = async ({ city }) => {
+            agent.asked.push(city);
+            if (!agent.weather) throw new Error("No signal.");
+            return agent.weather;
+        };
+        const parameters = z.object({ city: z.string() });
+        const tools = [{ name: "weather", description: "Look outside.", parameters, handler }];
+        const { agent, copilot } = await openCopilot({ url: `${url}/ag-ui`, threadId: id, headers, tools });
+        kept[name] = Object.assign(agent, { copilot, asked: [], weather: { sky: "clear" } });
+        copilot.subscribe({ onError: ({ error }) => { agent.failure = error.message } });
+        agent.subscribe({ onEvent: ({ event }) => { agent.last = event } })"""
+
+    def call(self, method, parameters=None):
+        self.run(
+            """it.failure = null;
+            it.ended = it.copilot[method]({ agent: it, ...parameters }).then(() => it.failure)""",
+            method=method,
+            parameters=parameters or {},
+        )
+        return self
+
+
 def said_by(messages):
     """AG-UI messages in short."""
     lines = []
     for message in messages:
         if message["role"] == "tool":
-            lines.append((message["metadata"]["status"], message["content"]))
-        elif message.get("content"):
+            lines.append((message.get("metadata", {}).get("status"), message["content"]))
+        elif message.get("content") and message["role"] != "activity":
             lines.append((message["role"], message["content"]))
         for call in message.get("toolCalls", []):
             lines.append((call["function"]["name"], json.loads(call["function"]["arguments"])))
     return lines
 
 
-def responses_of(server, user="alice"):
+def openai_of(server, user="alice"):
     """With strict validation, the client checks each reply and event against the API's types."""
     return OpenAI(
         base_url=f"{server.url}/v1",
@@ -206,4 +235,8 @@ def responses_of(server, user="alice"):
         max_retries=0,
         http_client=DefaultHttpxClient(trust_env=False),
         _strict_response_validation=True,
-    ).responses
+    )
+
+
+def responses_of(server, user="alice"):
+    return openai_of(server, user).responses

@@ -2,9 +2,10 @@
 import { createInterface } from "node:readline";
 import { HttpAgent } from "@ag-ui/client";
 import { Chat } from "@ai-sdk/react";
-import { DefaultChatTransport, validateUIMessages } from "ai";
+import { DefaultChatTransport, lastAssistantMessageIsCompleteWithToolCalls, validateUIMessages } from "ai";
 import { createElement } from "react";
 import renderer from "react-test-renderer";
+import { z } from "zod";
 import { UnbrokenAgent } from "./agent.js";
 import { openChat, useUnbrokenChat } from "./chat.js";
 
@@ -37,8 +38,12 @@ async function mount(options) {
 const replying = (streams) => async () =>
   new Response(streams.shift(), { headers: { "Content-Type": "text/event-stream" } });
 
+/** CopilotKit is slow to load, and few tests need it. */
+const openCopilot = async (options) => (await import("./copilot.js")).openCopilot(options);
+
 const scope = {
   Chat, DefaultChatTransport, HttpAgent, UnbrokenAgent, mount, openChat, replying, until, validateUIMessages,
+  lastAssistantMessageIsCompleteWithToolCalls, openCopilot, z,
   kept: {},
 };
 const AsyncFunction = (async () => {}).constructor;

@@ -60,7 +60,10 @@ class RandomLog:
                 self._add(pick([events.HistoryTrimmed(1), events.Settled(), events.Unknown("later")]))
             elif roll < 0.4:
                 data = events.Data(pick(["card", "retrying"]), pick("xy"), pick([None, 0, {"n": roll}]))
-                self._add(pick([data, data, events.Resumed(), events.Fallback("spare")]))
+                number = str(len(self.records))
+                source = events.Source(number, "Title", pick(["", "/page", "https://example.com/"]))
+                file = events.File(number, "a.txt", "text/plain", 1)
+                self._add(pick([data, data, source, file, events.Resumed(), events.Fallback("spare")]))
             else:
                 self._add((events.TextDelta if roll < 0.8 else events.ReasoningDelta)(pick(PIECES)))
 
@@ -82,6 +85,7 @@ class RandomLog:
                 events.ToolStart(key, "tool", {"n": key}),
                 events.ToolApproval(key, "tool", {"n": key}),
                 events.ToolApproval(key, "tool", {"n": key}, "desk.approve"),
+                events.ToolApproval(key, "own", {"n": key}, front_end=True),
                 events.InputRequest(key, "Why?", {"type": "string"}),
             ]
         )
@@ -104,7 +108,7 @@ class RandomLog:
             elif call.is_question:
                 answered = events.InputResult(call.id, "answered", pick(["So.", None, {"a": 1}]), "ann")
                 self._add(pick([answered, answered, events.InputResult(call.id, "unanswered")]))
-            elif call.status == "running":
+            elif call.status == "running" or call.front_end:
                 self._add(events.ToolResult(call.id, pick(["ok", "error", "interrupted"]), pick(["", "x"])))
             elif self.random.random() < 0.6:
                 self._add(events.ToolStart(call.id, call.name, call.input))

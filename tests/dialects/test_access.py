@@ -52,7 +52,8 @@ def test_a_stranger_finds_nothing_under_anothers_ids(server, model, alice, path)
         assert bob.get(f"{CHAT}/{name}/messages").json() == []
         assert bob.delete(f"{path}/{name}/stream").status_code == 204
         body = body_for(path, own := model.script(says("Mine")), name, [(answer, "assistant")])
-        frames(bob.post(path, json=body))
+        assert "does not have in this chat" in bob.post(path, json=body).text
+        frames(bob.post(path, json=body_for(path, own, name)))
         assert history(model, own) == [own]
         assert bob.post(path, json={**body, "messages": body["messages"][:1]}).status_code == 404
     assert alice.snapshot(answer[:36]) == snapshot
@@ -69,7 +70,9 @@ def test_a_stranger_finds_no_response(server, model, alice):
     replies = [bob.get(url), bob.get(f"{url}?stream=true"), bob.post(f"{url}/cancel")]
     for given in ("hi", decisions):
         replies.append(bob.post(RESPONSES, json={"input": given, "previous_response_id": asking["id"]}))
-    assert [reply.status_code for reply in replies] == [404] * 5
+    for given in ([{"role": "user", "content": "hi"}], decisions):
+        replies.append(bob.post(RESPONSES, json={"input": [*asking["output"], *given]}))
+    assert [reply.status_code for reply in replies] == [404] * 7
     assert alice.snapshot(asking["id"][5:])["phase"] == "waiting"
 
 

@@ -61,7 +61,7 @@ def test_readers_who_resume_a_long_response_share_the_replay(db, django_user_mod
     records = [entry.record for entry in log.entries(session.id)]
 
     def resumed(starting_after):
-        encoder = stored.to_stream(Caller(user), id_of(session), starting_after)
+        encoder = stored.to_stream(Caller(user), id_of(session.id), starting_after)
         skipped = encoder.cursor
         encoder.begin()
         encoder.apply(records[skipped:])
@@ -73,5 +73,5 @@ def test_readers_who_resume_a_long_response_share_the_replay(db, django_user_mod
         (2001, whole[2501:]),
         (0, whole[1501:]),
     ]
-    text = stored.so_far(Caller(user), id_of(session)).response()["output"][0]["content"][0]["text"]
+    text = stored.so_far(Caller(user), id_of(session.id)).response()["output"][0]["content"][0]["text"]
     assert text == log.answer_of(session).text

@@ -64,7 +64,8 @@ def details(message):
         (part.get("toolMetadata"), part.get("providerExecuted")) for part in parts if "toolCallId" in part
     ]
     data = {part["id"]: (part["type"], part["data"]) for part in parts if part.get("data") is not None}
-    return denied, calls, data
+    attached = [part for part in parts if part["type"].startswith(("source-", "file"))]
+    return denied, calls, (data, sorted(json.dumps(part, sort_keys=True) for part in attached))
 
 
 def test_use_chat_shows_the_fold(node, session):
@@ -131,29 +132,36 @@ def test_the_manuals_module_replays_a_message_with_text_that_it_cannot_take_back
     assert said_in(message) == said_in(whole_message(session, answer))
 
 
+def activities(messages):
+    shown = (each for each in messages if each["role"] == "activity" and each["content"])
+    return {each["id"]: (each["activityType"], each["content"]) for each in shown}
+
+
 def test_the_ag_ui_client_shows_the_fold(node, session):
     for seed in SEEDS:
         log = RandomLog(seed)
         messages = [{"id": "prompt", "role": "user", "content": "hi"}]
         for answer, until in connections(log):
-            messages, interrupts, custom = node.run(
+            messages, interrupts, pending = node.run(
                 """const agent = new HttpAgent({ url: "", fetch: replying([frames]), initialMessages });
-                const custom = [];
-                await agent.runAgent({}, { onCustomEvent: ({ event }) => { custom.push(event) } });
-                return [agent.messages, agent.pendingInterrupts, custom]""",
+                let pending = [];
+                await agent.runAgent({}, { onRunFinishedEvent(end) { pending = end.pendingToolCallIds } });
+                return [agent.messages, agent.pendingInterrupts, pending ?? []]""",
                 frames=stream(RunEncoder(Run("thread", "run"), messages, session, answer), log, until),
                 initialMessages=messages,
             )
             parts = log.answer_at(until).parts
             calls = calls_in(now := log.answer_at(until))
-            asked = [call.id for call in calls if call.asks_user and until in log.waits]
-            data = {
-                each["value"]["dataId"]: each["value"]["value"] for each in custom if each["name"] == "data"
-            }
-            assert {key: value for key, value in data.items() if value is not None} == {
-                datum.data_id: datum.value for datum in now.data
-            }, seed
-            assert [each["id"] for each in interrupts] == asked, seed
+            asked = [call for call in calls if call.asks_user and until in log.waits]
+            whole = RunEncoder(Run("thread", "run"), [], session, now).whole_messages()
+            held, current = activities(messages), activities(whole)
+            assert current.items() <= held.items(), seed
+            # A host's own data that was removed while the client was away stays with it.
+            assert {held[key][0] for key in held.keys() - current} <= ({"card"} if answer else set()), seed
+            assert [each["id"] for each in interrupts] == [call.id for call in asked if not call.front_end], (
+                seed
+            )
+            assert pending == ([] if interrupts else [call.id for call in asked]), seed
             assert said_by(each for each in messages[1:] if each["role"] != "tool") == [
                 prose(part) if isinstance(part, Prose) else Call.of(part)[2:4] for part in parts
             ], seed
@@ -191,6 +199,7 @@ def responses_in(log, session, live):
 def test_responses_hold_the_fold_and_are_numbered_alike_on_every_replay(session):
     validate = TypeAdapter(ResponseStreamEvent).validate_python
     new_state = partial(ResponseStreamState, input_tools=omit, text_format=omit)
+    mcp = f"mcp_{session.id.hex}_"
     for seed in SEEDS:
         log = RandomLog(seed)
         live = list(responses_in(log, session, live=True))
@@ -204,7 +213,7 @@ def test_responses_hold_the_fold_and_are_numbered_alike_on_every_replay(session)
             assert types.count("response.output_item.added") == types.count("response.output_item.done"), seed
             items = validate(events[-1]).response.output
             decided = [each for each in calls_in(log.answer_at(after)) if each.status == "awaiting_approval"]
-            assert [item.id for item in items[: len(decided)]] == [f"mcp_{each.id}" for each in decided], seed
+            assert [item.id for item in items[: len(decided)]] == [mcp + each.id for each in decided], seed
             output += items
         answer, last = log.answer_at(len(log.records)), live[-1][-1]["response"]
         parts = answer.parts
@@ -224,14 +233,14 @@ def test_responses_hold_the_fold_and_are_numbered_alike_on_every_replay(session)
             call.id
             for at in log.waits
             for call in calls_in(log.answer_at(at))
-            if call.status == "awaiting_input"
+            if call.client_answers and call.is_open
         ]
         assert [item.call_id for item in output if item.type == "function_call"] == asked, seed
         ours = last.get("unbroken", {})
         assert (ours.get("output"), ours.get("resumptions", 0)) == (answer.output, answer.resumptions), seed
         assert last["model"] == (answer.answered_by or "scripted"), seed
         assert {item.id: item.status for item in output if item.type == "mcp_call"} == {
-            f"mcp_{part.tool_call_id}": "completed" if part.status == "ok" else "failed"
+            mcp + part.tool_call_id: "completed" if part.status == "ok" else "failed"
             for part in parts
-            if isinstance(part, ToolPart)
+            if isinstance(part, ToolPart) and not part.front_end
         }, seed

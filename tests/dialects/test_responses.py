@@ -2,7 +2,9 @@
 
 import openai
 import pytest
+from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
 
+from sessions_app.web.dialects.responses.fields import FIXED, IGNORED, Create
 from tests.dialects import scripts
 from tests.dialects.scripts import held, history, says
 from tests.support.manual import examples
@@ -31,7 +33,7 @@ def decisions(response, *verdicts):
 
 
 def test_the_manuals_example(server, capsys):
-    (example,) = examples("front-ends.md")
+    example, _ = examples("front-ends.md")
     exec(example, {"SITE": server.url, "TOKEN": token_of("alice")})
     printed = capsys.readouterr().out
     assert printed.endswith("needs your approval.Done. The report is on its way.\ncancelled\n")
@@ -119,16 +121,21 @@ def test_cancel_reaches_the_model_and_every_reader(responses, model):
     response_id = until_text(stream)[0].response.id
     responses.cancel(response_id)
     for events in (stream, responses.retrieve(response_id, stream=True)):
-        last = list(events)[-1]
-        assert (last.type, last.response.status) == ("response.incomplete", "cancelled")
+        assert [(each.type, each.response.status) for each in list(events)[-2:]] == [
+            ("response.incomplete", "cancelled"),
+            ("response.completed", "cancelled"),
+        ]
+    with responses.stream(response_id=response_id) as replay:
+        assert replay.get_final_response().status == "cancelled"
     assert responses.cancel(response_id).output_text == "One "
     wait_for(model.requests[prompt][0].hung_up.is_set)
 
 
-def test_cancelling_beside_an_undecided_call_is_no_request_for_approval(responses, model):
-    prompt = model.script(scripts.calls(call("linger"), call("refund", {"order": 1}, "b", 1)))
+def test_cancelling_beside_an_undecided_call_is_no_request_for_approval(responses, model, tmp_path):
+    linger = call("linger", {"mark": str(running := tmp_path / "running")})
+    prompt = model.script(scripts.calls(linger, call("refund", {"order": 1}, "b", 1)))
     response_id = responses.create(input=prompt, background=True).id
-    wait_for(lambda: responses.retrieve(response_id).output)
+    wait_for(running.exists)  # a call that is stopped before its start is closed first
     responses.cancel(response_id)
     assert list(responses.retrieve(response_id, stream=True))[-1].response.status == "cancelled"
 
@@ -159,9 +166,11 @@ def test_an_idempotency_key_gives_one_answer(responses, model):
         ({"tools": [{"type": "web_search"}]}, "`tools`"),
         ({"text": {"format": {"type": "json_object"}}}, "`text`"),
         ({"model": "another"}, "Choose from: scripted, demo"),
-        ({"input": [{"role": "developer", "content": "Be brief."}]}, "system message"),
-        ({"input": [{"role": "user", "content": "a"}] * 2}, "`previous_response_id`"),
-        ({"input": [{"role": "user", "content": [{"type": "input_image"}]}]}, "`input_image`"),
+        ({"input": [{"role": role, "content": "a"} for role in ("developer", "user")]}, "system message"),
+        ({"input": [{"role": role, "content": "a"} for role in ("assistant", "user")]}, "did not give"),
+        ({"input": [{"role": "assistant", "content": "a"}]}, "must end with"),
+        ({"tools": [{"type": "function", "name": "own"}]}, "`allow_front_end_tools`"),
+        ({"input": [{"role": "user", "content": [{"type": "input_audio"}]}]}, "`input_audio`"),
         ({"input": " "}, "prompt is required"),
     ],
 )
@@ -180,3 +189,11 @@ def test_defaults_and_labels_are_accepted(responses):
         "temperature": None,
     }
     assert responses.create(input="hi", **harmless).status == "completed"
+
+
+def test_no_field_of_the_api_is_taken_for_the_assistants_data():
+    assert ResponseCreateParamsStreaming.__annotations__.keys() <= {
+        *FIXED,
+        *IGNORED,
+        *Create.__struct_fields__,
+    }

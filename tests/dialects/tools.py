@@ -1,6 +1,7 @@
 """The tools that the scripted model calls in these tests."""
 
 import asyncio
+from pathlib import Path
 
 from sessions_app.tools import tool
 
@@ -18,6 +19,7 @@ async def refund(order: int) -> str:
 
 
 @tool
-async def linger() -> str:
-    """Run until stopped."""
+async def linger(mark: str) -> str:
+    """Create a file, and run until stopped."""
+    Path(mark).touch()
     await asyncio.Event().wait()

@@ -13,6 +13,7 @@ import httpx
 import pytest
 import trustme
 
+from tests.dialects.raw import AG_UI, RESPONSES, body_for
 from tests.resilience.support import crashes, health
 from tests.support.client import Client
 from tests.support.model_server import SILENCE, STOP
@@ -70,6 +71,7 @@ class Deployment:
             ":8002 ": f":{self.servers[1].port} ",
             "/etc/letsencrypt/[^;]*": f"{folder}/tls.pem",
             "/var/log/nginx": str(folder),
+            "proxy_http_version": "proxy_read_timeout 8s; proxy_http_version",
         }.items():
             example = re.sub(pattern, local, example)
         self.nginx = Nginx(folder, example, port)
@@ -84,7 +86,7 @@ class Deployment:
 
 @pytest.fixture(scope="module")
 def deployed(build_site, model):
-    site = build_site(**model.settings, **NO_LIMITS, DRAIN_SECONDS=600)
+    site = build_site(**model.settings, **NO_LIMITS, DRAIN_SECONDS=600, PING_SECONDS=1)
     try:
         yield (deployment := Deployment(site))
         deployment.nginx.stop()
@@ -96,6 +98,21 @@ def test_the_example_streams_to_a_signed_in_user_over_https(deployed, model):
     with deployed.client() as browser:
         assert_tokens_come_one_by_one(browser.sign_in("alice"), model)
         assert browser.post("/sessions", json={"prompt": "x" * 4_300_000}).json()["code"] == "too_large"
+
+
+def test_the_example_takes_a_large_file_and_knows_a_repeated_run(deployed, model):
+    with deployed.client("alice") as client:
+        assert client.post("/files", files={"file": ("a.txt", b"a line\n" * 800_000)}).status_code == 201
+        body = body_for(AG_UI, prompt := model.script(["Once", STOP]))
+        assert ["Once" in client.post(AG_UI, json=body).text for _ in range(2)] == [True] * 2
+        assert len(model.requests[prompt]) == 1
+
+
+@pytest.mark.slow
+def test_a_response_that_takes_longer_than_nginx_waits_is_answered_once(deployed, model):
+    with deployed.client("alice") as client:
+        reply = client.post(RESPONSES, json={"input": (prompt := model.script([10, "Late", STOP]))})
+    assert (reply.json()["status"], len(model.requests[prompt])) == ("completed", 1)
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ The log is the history. The client's list only says which session a new prompt f
 
 import contextlib
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -13,7 +13,8 @@ from django.http import HttpRequest, HttpResponse
 
 from ...errors import BadRequest, NotFound
 from ...models import Session
-from ...protocol.fold import Answer
+from ...protocol.fold import Answer, Fold
+from ...protocol.front_end import FrontEnd
 from ...protocol.phases import LIVE_PHASES, Phase
 from ...protocol.text import clean
 from ...store import access, chats
@@ -24,14 +25,21 @@ from .. import sessions
 from ..callers import GUEST_KEY_LENGTH, guest_secret
 from ..endpoint import json_reply
 from ..routes import URGENT, on
+from .prompts import Prompt
+from .replies import Output, Reply, conclude, decide
 from .requests import KEY_LENGTH, Unsupported
 
 UUID_LENGTH = 36
+UNKNOWN_HISTORY = (
+    "The history has an assistant's message, {}, that this server does not have in this chat, so the model"
+    " would not see it. Start a new chat, or send only the new message."
+)
 
 
 class Message(NamedTuple):
     id: str
     role: str
+    empty: bool = False
 
     @property
     def session_id(self) -> UUID | None:
@@ -45,6 +53,7 @@ class Choice(NamedTuple):
     model: str | None
     assistant: str | None
     data: dict[str, Any]
+    front_end: FrontEnd
 
 
 def prompt_id(session: Session | Link) -> str:
@@ -96,6 +105,13 @@ class Chat:
             raise NotFound("answer in this chat. To start one, end the messages with the user's")
         return message.session_id
 
+    def session_named(self, message_id: str | None) -> Session:
+        """The session of this answer or user's message, or without an id the newest."""
+        by_id = {key: link for link in self._links.values() for key in (str(link.id), prompt_id(link))}
+        if not (link := by_id.get(message_id) if message_id else self.newest):
+            raise NotFound("message in this chat")
+        return access.session(self._caller, link.id)
+
     def answer(self, session_id: UUID) -> tuple[Session, Answer]:
         return chats.answer(self._caller, session_id)
 
@@ -107,17 +123,27 @@ class Chat:
             link = self._links.get(link.parent_id) if link.parent_id else None
         return ids[::-1]
 
-    def ask(self, prompt: str, choice: Choice, attempt: str) -> tuple[Session, Answer | None]:
+    def reply(self, session_id: UUID, answer: Answer, replies: Iterable[Reply]) -> None:
+        """A client sends every output that it holds. Only those that the answer waits for count."""
+        awaited = _awaited_outputs(answer)
+        news = [each for each in replies if not isinstance(each, Output) or each.call_id in awaited]
+        decide(self._caller, session_id, news)
+
+    def ask(
+        self, prompt: Prompt, choice: Choice, attempt: str, outputs: Iterable[Output] = ()
+    ) -> tuple[Session, Answer | None]:
         """Answer the last posted message. With an `Answer`, this request repeats the one that began it.
 
         Requests with the same `attempt`, if the protocol gives one, get the same session.
         """
         new = Ask(
             caller=self._caller,
-            prompt=prompt,
+            prompt=prompt.text,
+            files=prompt.files,
             model=choice.model,
             assistant=choice.assistant,
             data=choice.data,
+            front_end=choice.front_end,
             conversation_id=self._unkeyed_id,
             conversation_key="" if self._unkeyed_id else self._key,
             parent_id=self._parent(),
@@ -129,6 +155,9 @@ class Chat:
             )
         session_id = self._running_twin(new)
         if not session_id:
+            if self.newest and self.newest.phase == Phase.WAITING:
+                awaited = _awaited_outputs(self.answer(self.newest.id)[1])
+                conclude(self._caller, self.newest.id, [each for each in outputs if each.call_id in awaited])
             session = sessions.start(self._request, new)
             if session.id == new.id:
                 return session, None
@@ -139,6 +168,9 @@ class Chat:
         by_prompt = {prompt_id(link): link for link in self._links.values()}
         *earlier, last = self._posted
         edited = by_prompt.get(last.id)
+        for message in earlier:
+            if message.role == "assistant" and not message.empty and message.session_id not in self._links:
+                raise BadRequest(UNKNOWN_HISTORY.format(message.id), "unknown_history")
         for message in reversed(earlier):
             if message.session_id in self._links:
                 return message.session_id
@@ -153,7 +185,8 @@ class Chat:
         if not twin or twin[1:] != (new.parent_id, new.client_key, Phase.STREAMING):
             return None
         session = access.session(new.caller, twin.id)
-        return twin.id if session.prompt == new.prompt and new.model in (None, session.model) else None
+        asked = (session.prompt, [UUID(file.id) for file in session.asked.files])
+        return twin.id if asked == (new.prompt, new.files) and new.model in (None, session.model) else None
 
 
 @on(URGENT)
@@ -162,6 +195,10 @@ def stop(request: HttpRequest, caller: Caller, chat_id: str) -> HttpResponse:
     if not newest or newest.phase not in LIVE_PHASES:
         return HttpResponse(status=204)
     return json_reply({"phase": sessions.stop(caller, newest.id)}, 202)
+
+
+def _awaited_outputs(answer: Answer) -> set[str]:
+    return {call.tool_call_id for call in Fold(answer).open_calls if call.front_end}
 
 
 def _uuid(text: str) -> UUID | None:

@@ -28,12 +28,13 @@ class Encoder(ABC):
     sends a decision, or the answer to a question, as a new request.
     """
 
-    def __init__(self, session: Session, answer: Answer | None = None) -> None:
+    def __init__(self, session: Session, answer: Answer | None = None, site: str = "/") -> None:
         self.session = session
+        self._site = site  # see `items.site_of`
         self.over = self._begun = False
         self._queued = (answer or session).phase == Phase.QUEUED
         if answer and self._queued:  # only the row knows that phase, and no event ends it
-            answer = msgspec.structs.replace(answer, phase=Phase.STREAMING, parts=[], data=[])
+            answer = msgspec.structs.replace(answer, phase=Phase.STREAMING, parts=[])
         self._fold = Fold(answer)
         self._prose: Prose | None = None  # the part that is open
         self._frames: list[bytes] = []

@@ -1,23 +1,22 @@
 """Reading other protocols' requests. What would change the answer is carried out or refused."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
-from typing import Annotated, Any, NamedTuple, TypeVar
-from uuid import UUID
+from typing import Annotated, Any, TypeVar
 
 import msgspec
-from django.http import HttpRequest
 
 from ...errors import BadRequest, Refusal
-from ...models import Decision
-from ...store import decisions
-from ...store.access import Caller
-from .. import sessions
-from ..bodies import converted, json_body
+from ...protocol.front_end import FrontEnd, FrontEndTool
+from ...tools.arguments import MOST_DEPTH, nested_too_deeply
+from ..bodies import converted
+from .calls import QUESTION_TOOL
 
 KEY_LENGTH = 255
 EMPTY: tuple[object, ...] = (None, "", [], {})
-# A client that sends these beside its messages expects the model to get them.
-FOR_THE_MODEL = ("system", "instructions", "tools", "temperature")
+SYSTEM_ROLES = ("system", "developer")
+MOST_TOOLS = 128  # as many as OpenAI's API takes
+FRONT_END_BYTES = 2**18
 
 Key = Annotated[str, msgspec.Meta(min_length=1, max_length=KEY_LENGTH)]
 Shape = TypeVar("Shape", bound=msgspec.Struct)
@@ -29,96 +28,57 @@ class Unsupported(BadRequest):
         super().__init__(message.strip(), "unsupported")
 
 
-class Verdict(NamedTuple):
-    call_id: str
-    approved: bool
-    reason: str | None = None
+class Options(msgspec.Struct, kw_only=True):
+    """What an app may add to the AI SDK's `body`, or to AG-UI's `forwardedProps`."""
+
+    model: str | None = None
+    assistant: str | None = None
+    system: str | None = None
+    instructions: str | None = None
+    tools: list[Any] | dict[str, dict[str, Any]] | None = None
+    temperature: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.temperature is not None:
+            raise Unsupported("the field `temperature`")
+
+    def front_end(self, system: Iterable[str], tools: Iterable[Any] = ()) -> FrontEnd:
+        own = self.tools or []
+        if isinstance(own, dict):  # by name, as the AI SDK keeps them
+            own = [{"parameters": each.get("inputSchema"), **each, "name": key} for key, each in own.items()]
+        return front_end_of([*tools, *own], [self.system, self.instructions, *system])
 
 
-class Reply(NamedTuple):
-    """To a question."""
-
-    request_id: str
-    value: Any
-
-
-class Declined(NamedTuple):
-    request_id: str
-
-
-def shaped(
-    value: Any, shape: type[Shape], ignored: Collection[str] | None = None, defaults: Mapping[str, Any] = {}
-) -> Shape:
-    """With `ignored`, refuse any other field beyond the shape's unless it is empty or as in `defaults`."""
+def exactly(value: Any, shape: type[Shape]) -> Shape:
+    """Refuse any field beyond the shape's, unless it is empty."""
     result = converted(value, shape)
-    if ignored is not None:
-        for name, given in value.items():
-            known = name in shape.__struct_encode_fields__ or name in ignored
-            if not known and given not in (*EMPTY, defaults.get(name)):
-                raise Unsupported(f"the field `{name[:100]}`")
+    for name, given in value.items():
+        if name not in shape.__struct_encode_fields__ and given not in EMPTY:
+            raise Unsupported(f"the field `{name[:100]}`")
     return result
-
-
-def body_of(
-    request: HttpRequest, shape: type[Shape], ignored: Collection[str], defaults: Mapping[str, Any] = {}
-) -> Shape:
-    return shaped(json_body(request, dict[str, Any]), shape, ignored, defaults)
 
 
 def data_of(
     fields: Mapping[str, Any], shape: type[msgspec.Struct], ignored: Collection[str] = ()
 ) -> dict[str, Any]:
     """The assistant's data: the fields that the shape does not know, and those of an object named `data`."""
-    for name in FOR_THE_MODEL:
-        if fields.get(name) not in EMPTY:
-            raise Unsupported(f"the field `{name}`")
-    known = {*shape.__struct_encode_fields__, *ignored, *FOR_THE_MODEL}
+    known = {*shape.__struct_encode_fields__, *ignored}
     data = {name: value for name, value in fields.items() if name not in known}
     if isinstance(data.get("data"), dict):
         data.update(data.pop("data"))
     return data
 
 
-class Content(msgspec.Struct):
-    """One part of a user's message."""
-
-    type: str
-    text: str = ""
-
-
-def prompt_of(content: str | Iterable[Content]) -> str:
-    if isinstance(content, str):
-        return content
-    texts = []
-    for part in content:
-        if part.type not in ("text", "input_text"):
-            raise Unsupported(f"a message part of type `{part.type[:100]}`", "Send text only.")
-        texts.append(part.text)
-    return "\n\n".join(texts)
-
-
-def refuse_instructions(roles: Iterable[str]) -> None:
-    if not {"system", "developer"}.isdisjoint(roles):
-        raise Unsupported("a system message from the client", "Set SYSTEM_PROMPT on the server.")
-
-
-def decide(caller: Caller, session_id: UUID, replies: Iterable[Verdict | Reply | Declined]) -> None:
-    """All are checked before any is stored. A repeat is dropped, so each call costs one write at most."""
-    distinct = {(type(each), repr(each[:2])): each for each in replies}.values()
-    checked = [_decision(caller, session_id, each) for each in distinct if not isinstance(each, Declined)]
-    if len(checked) < len(distinct):  # a run cannot go on without its answer
-        sessions.stop(caller, session_id)
-        return
-    for decision in checked:
-        try:
-            sessions.decide(decision)
-        except Refusal as refusal:
-            # The stream then shows that the call was not run, which frees the client from asking again.
-            if refusal.code != "ended":
-                raise
-
-
-def _decision(caller: Caller, session_id: UUID, given: Verdict | Reply) -> Decision:
-    if isinstance(given, Reply):
-        return decisions.reply(caller, session_id, given.request_id, given.value)
-    return decisions.verdict(caller, session_id, given.call_id, given.approved, given.reason or "")
+def front_end_of(tools: list[Any], instructions: Iterable[str | None], history: str = "") -> FrontEnd:
+    if len(tools) > MOST_TOOLS or nested_too_deeply(tools):
+        raise BadRequest(f"Send at most {MOST_TOOLS} tools, nested at most {MOST_DEPTH} levels deep.")
+    declared = converted(tools, tuple[FrontEndTool, ...])
+    [(name, uses)] = Counter([QUESTION_TOOL, *(tool.name for tool in declared)]).most_common(1)
+    if uses > 1:
+        raise BadRequest(f"The tool name {name} is taken.", "tool_name_taken")
+    texts = filter(None, (text and text.strip() for text in instructions))
+    front_end = FrontEnd(declared, "\n\n".join(texts), history)
+    if len(msgspec.json.encode(front_end)) > FRONT_END_BYTES:
+        what = "The front end's tools, instructions and own history"
+        raise Refusal(413, "too_large", f"{what} are larger than the limit of {FRONT_END_BYTES:,} bytes.")
+    return front_end

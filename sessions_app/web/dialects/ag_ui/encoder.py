@@ -1,28 +1,32 @@
 """An answer as a run: an assistant or reasoning message for each part, and a tool message for each result."""
 
+import heapq
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
-
-import msgspec
 
 from ....models import Session
 from ....protocol import events
-from ....protocol.answer import Answer, Prose, TextPart
+from ....protocol.answer import Answer, Prose, TextPart, event_of
 from ....protocol.phases import Phase
 from ..calls import Call
 from ..chats import Message
 from ..encoder import HISTORY, Encoder, Json, facts_of, frame
+from ..items import data_value, fields_of, file_url, source_url
 
 DECISION_SCHEMA = {
     "type": "object",
     "properties": {"approved": {"type": "boolean"}, "reason": {"type": "string"}},
     "required": ["approved"],
 }
+# A client that was away may hold activities that have ended. Those that have not are sent again.
+DROP_PASSING = {"@ag-ui/client": {"authoritativeActivityTypes": ["progress", "retrying"]}}
 
 
 class Run(NamedTuple):
     thread_id: str
     run_id: str
+    site: str = "/"
 
     @property
     def ids(self) -> Json:
@@ -46,19 +50,38 @@ class RunEncoder(Encoder):
         answer: Answer | None = None,
         after_history: bool = False,
     ) -> None:
-        super().__init__(session, answer)
+        super().__init__(session, answer, run.site)
         self._run = run
         self._after_history = after_history
         self._joins = answer is not None
         self._prefix = f"{session.id}-"
-        self._earlier = [each for each in held if Message(each["id"], each["role"]).session_id != session.id]
+        self._earlier = [each for each in held if not self._is_of_this_answer(each)]
         self._client_has_reasoning = _has_reasoning(held)
         self._messages: list[Json] = []  # this answer's, as the client has them; an open one is empty
         self._stale_reasoning = self._muted = False
         self._shown: set[str] = set()
 
+    def _is_of_this_answer(self, message: Json) -> bool:
+        """So is the result that the client has itself given to one of its calls."""
+        calls, questions = self._fold.calls, self._fold.questions
+        if message["role"] == "tool" and ((key := message.get("toolCallId")) in calls or key in questions):
+            return True
+        return Message(message["id"], message["role"]).session_id == self.session.id
+
     def whole_messages(self) -> list[Json]:
         """The answer so far, in place of its frames."""
+        self._rebuild()
+        return self._with_activities()
+
+    def _with_activities(self) -> list[Json]:
+        # Each of our messages' ids ends in that of its first event.
+        messages = [(int(each["id"].rpartition("-")[2]), each) for each in self._messages]
+        items = [
+            (int(each.first_event_id), self._activity(event_of(each))) for each in self._fold.answer.items
+        ]
+        return [message for _, message in heapq.merge(messages, items, key=itemgetter(0))]
+
+    def _rebuild(self) -> None:
         self._messages, self._shown, self._stale_reasoning, self._muted = [], set(), False, True
         parts = self._fold.answer.parts
         for part in parts[:-1]:  # none of these is open, and there may be very many
@@ -68,17 +91,16 @@ class RunEncoder(Encoder):
                 self._on_call(Call.of(part))
         self._retell(parts[-1:])
         self._muted = False
-        return self._messages
 
     def _send(self, frame_type: str, **fields: Any) -> None:
         if not self._muted:
             super()._send(frame_type, **fields)
 
     def _on_begin(self) -> None:
-        self.whole_messages()
+        self._rebuild()
         self._send("RUN_STARTED", **self._run.ids)
         if self._joins:
-            self._send_snapshot()
+            self._send_snapshot(**({} if self._after_history else {"metadata": DROP_PASSING}))
         self._send_asides_so_far()
         if part := self._prose:
             self._send_opening(part)
@@ -90,24 +112,44 @@ class RunEncoder(Encoder):
             self._on_phase()
         if answer.answered_by:
             self._on_aside(events.Fallback(answer.answered_by))
-        for datum in answer.data:
-            self._on_aside(events.Data(datum.name, datum.data_id, datum.value))
+        for item in () if self._after_history else answer.items:
+            self._on_aside(event_of(item))
 
     def _on_aside(self, event: events.Aside) -> None:
-        fields = {name: value for name, value in msgspec.to_builtins(event).items() if name != "type"}
-        self._send("CUSTOM", name=event.type, value=fields)
+        if isinstance(event, events.Item):
+            activity = self._activity(event)
+            fields = {name: activity[name] for name in ("activityType", "content")}
+            self._send("ACTIVITY_SNAPSHOT", messageId=activity["id"], **fields)
+        else:
+            self._send("CUSTOM", name=event.type, value=fields_of(event))
+
+    def _activity(self, item: events.Item) -> Json:
+        match item:
+            case events.Source():
+                kind, key = "source", item.source_id
+                content = fields_of(item) | {"url": source_url(self._site, item)}
+            case events.File():
+                kind, key = "file", item.file_id
+                content = fields_of(item) | {"url": file_url(self._site, item.file_id)}
+            case events.Data():
+                # The client takes only objects, and cannot remove a message. An empty one stands for gone.
+                kind, key, value = item.name, item.data_id, data_value(self._site, self.session.id, item)
+                content = value if isinstance(value, dict) else {} if value is None else {"value": value}
+        message_id = f"{self._prefix}{item.type}-{key}"
+        return {"id": message_id, "role": "activity", "activityType": kind, "content": content}
 
     def _on_phase(self) -> None:
         self._send("CUSTOM", name="phase", value={"phase": self.phase})
 
-    def _send_snapshot(self) -> None:
-        messages = [*self._earlier, *self._messages]
+    def _send_snapshot(self, **fields: Json) -> None:
+        # A snapshot with any activity replaces all of the client's, and a client posts none of its own.
+        messages = [*self._earlier, *(self._with_activities() if self._after_history else self._messages)]
         # A snapshot without reasoning leaves the client's in place, though a takeover withdrew it.
         # So a blank stands in for it, until there is new reasoning for another snapshot.
         self._stale_reasoning = self._fold.answer.recoveries > 0 and not _has_reasoning(messages)
         if self._stale_reasoning and self._client_has_reasoning:
             messages.append({"id": f"{self._prefix}withdrawn", "role": "reasoning", "content": ""})
-        snapshot = frame("MESSAGES_SNAPSHOT", messages=messages)
+        snapshot = frame("MESSAGES_SNAPSHOT", messages=messages, **fields)
         self._frames.append(snapshot.replace(b"[", b"[" + HISTORY, 1) if self._after_history else snapshot)
 
     def _add_message(self, part: Prose, content: str) -> None:
@@ -156,7 +198,7 @@ class RunEncoder(Encoder):
     def _send_call(self, call: Call) -> None:
         parent = next((each for each in reversed(self._messages) if each["role"] != "tool"), None)
         # A step's calls share a message. A question has its own, to come after the answer to the one before.
-        if not parent or parent["role"] != "assistant" or (call.is_question and "toolCalls" in parent):
+        if not parent or parent["role"] != "assistant" or call.is_question:
             self._messages.append(parent := {"id": self._prefix + call.first_event_id, "role": "assistant"})
         function = {"name": call.name, "arguments": call.arguments}
         parent.setdefault("toolCalls", []).append({"id": call.id, "type": "function", "function": function})
@@ -167,12 +209,15 @@ class RunEncoder(Encoder):
         self._send("TOOL_CALL_END", toolCallId=call.id)
 
     def _on_withdrawal(self, first_event_ids: set[str]) -> None:
-        self.whole_messages()
+        self._rebuild()
         self._send_snapshot()
 
     def _on_pause(self) -> None:
-        interrupts = list(map(_interrupt, self.asked))
-        self._send("RUN_FINISHED", **self._run.ids, outcome={"type": "interrupt", "interrupts": interrupts})
+        # A run that stops at the front end's own tools counts as a success.
+        outcome: Json = {"type": "success", "pendingToolCallIds": [call.id for call in self.asked]}
+        if interrupts := [_interrupt(call) for call in self.asked if not call.front_end]:
+            outcome = {"type": "interrupt", "interrupts": interrupts}
+        self._send("RUN_FINISHED", **self._run.ids, outcome=outcome)
 
     def _on_end(self, answer: Answer) -> None:
         used: Json = {}

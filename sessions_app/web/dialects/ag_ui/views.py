@@ -9,10 +9,10 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.urls import path
 
 from ....errors import BadRequest, NotFound
-from ....models import Session
 from ....protocol.answer import InputPart
 from ....store import chats
 from ....store.access import Caller
+from ...bodies import converted, json_body
 from ...endpoint import endpoint
 from ...routes import SLOW, on
 from ...sessions import DecisionBody
@@ -20,34 +20,15 @@ from ...waiting import count_stream
 from ..chats import Chat, Choice, Message, prompt_id, stop
 from ..encoder import Json
 from ..following import stream_of
-from ..requests import (
-    Content,
-    Declined,
-    Key,
-    Reply,
-    Verdict,
-    body_of,
-    data_of,
-    decide,
-    prompt_of,
-    refuse_instructions,
-    shaped,
-)
+from ..items import site_of
+from ..prompts import prompt_of, text_of
+from ..replies import Declined, Reply, Value, Verdict
+from ..requests import SYSTEM_ROLES, Key, Options, data_of, exactly
 from .encoder import Run, RunEncoder
+from .messages import Posted, prompt_message
 
-
-class _Message(msgspec.Struct):
-    id: Key
-    role: Literal["system", "developer", "user", "assistant", "reasoning", "tool", "activity"]
-
-
-class _Prompt(msgspec.Struct):
-    content: str | list[Content]
-
-
-class _Props(msgspec.Struct):
-    model: str | None = None
-    assistant: str | None = None
+# CopilotKit's own, and new for each request: as data, it would make a repeated run look like another.
+REQUEST_ID = "__copilotkitRequestId"
 
 
 class _Resume(msgspec.Struct, rename="camel"):
@@ -55,12 +36,12 @@ class _Resume(msgspec.Struct, rename="camel"):
     status: Literal["resolved", "cancelled"]
     payload: Any = None
 
-    def meaning(self, is_question: bool) -> Verdict | Reply | Declined:
+    def meaning(self, is_question: bool) -> Reply:
         if self.status == "cancelled":
             return Declined(self.interrupt_id) if is_question else Verdict(self.interrupt_id, False)
         if is_question:
-            return Reply(self.interrupt_id, self.payload)
-        decision = shaped(self.payload or {}, DecisionBody, ignored=())
+            return Value(self.interrupt_id, self.payload)
+        decision = exactly(self.payload or {}, DecisionBody)
         return Verdict(self.interrupt_id, decision.approved, decision.reason)
 
 
@@ -68,35 +49,47 @@ class _Input(msgspec.Struct, rename="camel"):
     thread_id: Key
     run_id: Key
     messages: list[Json] = []
+    tools: list[Any] | None = None
     forwarded_props: Json | None = None
     resume: list[_Resume] | None = None
 
 
 def run(request: HttpRequest, caller: Caller) -> HttpResponseBase:
-    body = body_of(request, _Input, ignored={"protocolVersion", "parentRunId"})
-    props = shaped(body.forwarded_props or {}, _Props)
-    choice = Choice(props.model, props.assistant, data_of(body.forwarded_props or {}, _Props))
-    posted = [Message(*msgspec.structs.astuple(shaped(each, _Message))) for each in body.messages]
-    refuse_instructions(message.role for message in posted)
+    fields = json_body(request, Json)
+    body = converted(fields, _Input)
+    given = [converted(each, Posted) for each in body.messages]
+    choice = _choice(fields, body, [text_of(each.parts) for each in given if each.role in SYSTEM_ROLES])
+    given = [each for each in given if each.role not in (*SYSTEM_ROLES, "activity")]
     resume = body.resume or []
-    if not (posted or resume):
+    if not (given or resume):
         raise BadRequest("prompt is required", "prompt_required")
+    posted = [Message(each.id, each.role, not (each.content or each.tool_calls)) for each in given]
     chat = Chat(request, caller, body.thread_id, posted)
     count_stream(request, caller)
-    last = posted[-1] if posted else None
+    outputs = [each.output for each in given if each.role == "tool"]
     # The client sends no new message without cancelling its interrupts, which a new session does anyway.
-    if last and last.role == "user" and all(entry.status == "cancelled" for entry in resume):
-        prompt = prompt_of(shaped(body.messages[-1], _Prompt).content)
-        session, answer = chat.ask(prompt, choice, attempt=body.run_id)
+    if given and given[-1].role == "user" and all(entry.status == "cancelled" for entry in resume):
+        session, answer = chat.ask(prompt_of(request, caller, given[-1].parts), choice, body.run_id, outputs)
     else:
-        session, answer = chat.answer(_session_to_resume(chat, last))
+        session, answer = chat.answer(_session_to_resume(chat, posted))
         questions = {part.request_id for part in answer.parts if isinstance(part, InputPart)}
-        decide(caller, session.id, [entry.meaning(entry.interrupt_id in questions) for entry in resume])
-    encoder = RunEncoder(Run(body.thread_id, body.run_id), body.messages, session, answer)
-    return stream_of(request, caller, encoder)
+        meant = [entry.meaning(entry.interrupt_id in questions) for entry in resume]
+        chat.reply(session.id, answer, [*outputs, *meant])
+    this_run = Run(body.thread_id, body.run_id, site_of(request))
+    return stream_of(request, caller, RunEncoder(this_run, body.messages, session, answer))
 
 
-def _session_to_resume(chat: Chat, last: Message | None) -> UUID:
+def _choice(fields: Json, body: _Input, system: list[str]) -> Choice:
+    props = body.forwarded_props or {}
+    options = converted(props, Options)
+    # `context` and `state` are kept even if empty, or the conversation's first ones would stand.
+    data = data_of(fields, _Input, {"protocolVersion", "parentRunId"}) | data_of(props, Options, {REQUEST_ID})
+    return Choice(options.model, options.assistant, data, options.front_end(system, body.tools or ()))
+
+
+def _session_to_resume(chat: Chat, posted: list[Message]) -> UUID:
+    # A tool's message may be the client's own, whose id says nothing.
+    last = next((each for each in reversed(posted) if each.role != "tool"), None)
     if last and last.role != "user":
         return chat.session_of(last)
     if not chat.newest:
@@ -110,25 +103,24 @@ def _session_to_resume(chat: Chat, last: Message | None) -> UUID:
 def connect(request: HttpRequest, caller: Caller, chat_id: str) -> HttpResponseBase:
     chat = Chat(request, caller, chat_id)
     count_stream(request, caller)
-    this_run = Run(chat_id, request.GET.get("runId") or str(uuid4()))
+    this_run = Run(chat_id, request.GET.get("runId") or str(uuid4()), site_of(request))
     branch = chat.branch()
     if not branch:
         return HttpResponse(
             this_run.without_answer(), "text/event-stream", headers={"Cache-Control": "no-store"}
         )
     session, answer = chat.answer(branch.pop())
-    encoder = RunEncoder(this_run, [_prompt(session)], session, answer, after_history=True)
+    encoder = RunEncoder(
+        this_run, [prompt_message(session, this_run.site)], session, answer, after_history=True
+    )
 
     def history() -> Iterator[bytes]:
         for earlier, its_answer in chats.answers(branch):
-            messages = [_prompt(earlier), *RunEncoder(this_run, [], earlier, its_answer).whole_messages()]
+            answered = RunEncoder(this_run, [], earlier, its_answer).whole_messages()
+            messages = [prompt_message(earlier, this_run.site), *answered]
             yield msgspec.json.encode(messages)[1:-1] + b","
 
     return stream_of(request, caller, encoder, history)
-
-
-def _prompt(session: Session) -> Json:
-    return {"id": prompt_id(session), "role": "user", "content": session.prompt}
 
 
 urlpatterns = [

@@ -8,23 +8,37 @@ from collections.abc import Sequence
 
 from ....models import Session
 from ....protocol import events
-from ....protocol.answer import Answer, Part, Prose
+from ....protocol.answer import Answer, Part, Prose, event_of
 from ....protocol.phases import Phase
 from ..calls import Call
 from ..encoder import Encoder, facts_of
-from .messages import HeldPart, call_fields, kind_of, metadata, result_fields, state_of, verdict_fields
+from .messages import (
+    HeldPart,
+    call_fields,
+    item_part,
+    kind_of,
+    metadata,
+    result_fields,
+    state_of,
+    verdict_fields,
+)
 
 FINISH_REASONS = {"stop": "stop", "length": "length", "content_filter": "content-filter"}
 
 
 class MessageEncoder(Encoder):
-    def __init__(self, session: Session, answer: Answer | None = None, held: Sequence[HeldPart] = ()) -> None:
-        super().__init__(session, answer)
+    def __init__(
+        self, session: Session, answer: Answer | None = None, held: Sequence[HeldPart] = (), site: str = "/"
+    ) -> None:
+        super().__init__(session, answer, site)
         self._held = held
         self._shown = {part.tool_call_id for part in held}
         self._asked = {part.tool_call_id for part in held if part.approval}
         # The type of each data part that the client has, by its id.
         self._data = {str(part.id): part.type for part in held if part.type.startswith("data-")}
+        # The sources and files that it has, which it would show twice: all, and those a reset spares.
+        self._attached = {part.source_id or part.url for part in held}
+        self._attached_before_step = {part.source_id or part.url for part in held[: _last_step(held)]}
         self._step_from: int | None = None  # the first event that the open step may show
         self._after_call = False
         self._open_in_step: set[str] = set()
@@ -35,11 +49,11 @@ class MessageEncoder(Encoder):
         self._send("start", messageId=self.session.id, messageMetadata=told)
         held, self._held = self._held, ()
         self._retell(self._catch_up_with(held) if held else self._fold.answer.parts)
-        self._send_all_data()
+        self._send_items()
 
     def _catch_up_with(self, held: Sequence[HeldPart]) -> list[Part]:
         """Make the client's parts right as far as they go, and return those that it has yet to be told."""
-        step_at = max((at for at, part in enumerate(held) if part.type == "step-start"), default=0)
+        step_at = _last_step(held)
         earlier, in_step = _held_signs(held[:step_at]), _held_signs(held[step_at:])
         parts = self._fold.answer.parts
         signs = list(map(_sign, parts))
@@ -63,6 +77,7 @@ class MessageEncoder(Encoder):
         call_ids = {Call.of(part).id for part in parts_in_it if not isinstance(part, Prose)}
         self._shown -= call_ids
         self._asked -= call_ids
+        self._attached = self._attached_before_step.copy()
         self._after_call, self._open_in_step = False, set()
 
     def _confess_stale(self) -> None:
@@ -76,6 +91,7 @@ class MessageEncoder(Encoder):
         if self._step_from is None:
             self._step_from = int(first_event_id)
             self._send("start-step")
+            self._attached_before_step = self._attached.copy()
 
     def _leave_step(self) -> None:
         if self._step_from is not None:
@@ -113,10 +129,15 @@ class MessageEncoder(Encoder):
             self._send(f"tool-{state}", toolCallId=call.id, **result_fields(call))
 
     def _on_aside(self, event: events.Aside) -> None:
-        if isinstance(event, events.Data):
-            self._send_data(event.data_id, f"data-{event.name}", event.value)
-        else:
+        if not isinstance(event, events.Item):
             self._send("message-metadata", messageMetadata=facts_of(self._fold.answer))
+            return
+        part = item_part(self._site, self.session, event)
+        if isinstance(event, events.Data):
+            self._send_data(event.data_id, part["type"], part["data"])
+        elif (key := part.get("sourceId") or part["url"]) not in self._attached:
+            self._attached.add(key)
+            self._send(part.pop("type"), **part)
 
     def _send_data(self, data_id: str, part_type: str, value: object) -> None:
         """The client cannot remove a part, and replaces only one of the same type. Null stands for gone."""
@@ -127,12 +148,12 @@ class MessageEncoder(Encoder):
             self._data[data_id] = part_type
             self._send(part_type, id=data_id, data=value)
 
-    def _send_all_data(self) -> None:
+    def _send_items(self) -> None:
         data = self._fold.answer.data
         for gone in sorted(self._data.keys() - {datum.data_id for datum in data}):
             self._send_data(gone, "", None)
-        for datum in data:
-            self._send_data(datum.data_id, f"data-{datum.name}", datum.value)
+        for item in self._fold.answer.items:
+            self._on_aside(event_of(item))
 
     def _on_phase(self) -> None:
         self._send("message-metadata", messageMetadata={"phase": self.phase})
@@ -144,7 +165,7 @@ class MessageEncoder(Encoder):
         staying = [part for part in self._fold.answer.parts if int(part.first_event_id) >= step_from]
         self._reset_step(staying)
         self._retell(staying)
-        self._send_all_data()
+        self._send_items()
 
     def _on_pause(self) -> None:
         self._leave_step()
@@ -164,6 +185,10 @@ class MessageEncoder(Encoder):
     def _finish(self, reason: str, answer: Answer) -> None:
         self._send("finish", finishReason=reason, messageMetadata=metadata(self.session, answer))
         self._frames.append(b"data: [DONE]\n\n")
+
+
+def _last_step(held: Sequence[HeldPart]) -> int:
+    return max((at for at, part in enumerate(held) if part.type == "step-start"), default=0)
 
 
 def _sign(part: Part) -> tuple[str, str]:

@@ -8,21 +8,23 @@ import math
 from collections.abc import Iterable
 from copy import copy
 from typing import Any, cast
+from uuid import UUID
 
 from ....models import Session
 from ....protocol import events
-from ....protocol.answer import Answer, Prose, TextPart
+from ....protocol.answer import Answer, Prose, TextPart, event_of
 from ....protocol.fold import Fold
 from ....protocol.phases import Phase
 from ..calls import Call
 from ..encoder import Encoder, Json, facts_of, frame
-from .items import APPROVAL_PREFIX, Item, content
+from ..items import fields_of
+from .items import APPROVAL_PREFIX, Item, citations, content
 
 CUT_SHORT = {"length": "max_output_tokens", "content_filter": "content_filter"}
 
 
-def id_of(session: Session, after: int = 0) -> str:
-    return f"resp_{session.id.hex}_{after}" if after else f"resp_{session.id.hex}"
+def id_of(session_id: UUID, after: int = 0) -> str:
+    return f"resp_{session_id.hex}_{after}" if after else f"resp_{session_id.hex}"
 
 
 class ResponseEncoder(Encoder):
@@ -39,7 +41,7 @@ class ResponseEncoder(Encoder):
 
     @property
     def id(self) -> str:
-        return id_of(self.session, self.after)
+        return id_of(self.session.id, self.after)
 
     @property
     def waiting(self) -> bool:
@@ -71,12 +73,13 @@ class ResponseEncoder(Encoder):
 
     def response(self) -> Json:
         answer = self._fold.answer  # reading it also brings the open item's text up to date
-        data = [{"name": each.name, "dataId": each.data_id, "value": each.value} for each in answer.data]
+        lists: Json = {"sources": answer.sources, "data": answer.data, "files": answer.output_files}
+        listed = {name: [fields_of(event_of(item)) for item in items] for name, items in lists.items()}
         approvers = sorted(
             {call.approver for call in self.open_calls if call.status == "awaiting_approval"} - {""}
         )
         ours = facts_of(answer) | {
-            name: some for name, some in [("data", data), ("approvers", approvers)] if some
+            name: some for name, some in (listed | {"approvers": approvers}).items() if some
         }
         return {
             "id": self.id,
@@ -125,12 +128,16 @@ class ResponseEncoder(Encoder):
         self._send("in_progress", response=self.response())
         # Calls end in any order. Their items are added now, so that they keep the order of the calls.
         for call in self.open_calls:
-            if not call.is_question and int(call.first_event_id) <= self.after:
+            if not call.client_answers and int(call.first_event_id) <= self.after:
                 self._item_of(call)
         # Only a saved answer, which stands in for a pruned log, has such parts.
         self._retell(part for part in self._fold.answer.parts if int(part.first_event_id) > self.after)
 
-    def _add(self, item_id: str, part: Prose | Call) -> Item:
+    def _add(self, prefix: str, part: Prose | Call) -> Item:
+        # The id names the session, for a client that sends its items back as the history.
+        item_id = (
+            f"{prefix}_{self.session.id.hex}_{part.id if isinstance(part, Call) else part.first_event_id}"
+        )
         self._items.append(item := Item(item_id, self._added, part))
         self._added += 1
         self._send("output_item.added", output_index=item.index, item=item.to_json(empty=True))
@@ -141,8 +148,7 @@ class ResponseEncoder(Encoder):
         self._send("output_item.done", output_index=item.index, item=item.finished)
 
     def _on_open(self, part: Prose) -> None:
-        prefix = "msg" if isinstance(part, TextPart) else "rs"
-        item = self._add(f"{prefix}_{self.session.id.hex}_{part.first_event_id}", part)
+        item = self._add("msg" if isinstance(part, TextPart) else "rs", part)
         self._send_about(item, "content_part.added", content_index=0, part=content(part, ""))
 
     def _send_text(self, part: Prose, stage: str, **fields: str) -> None:
@@ -157,12 +163,29 @@ class ResponseEncoder(Encoder):
     def _on_close(self, part: Prose, whole: bool) -> None:
         item = self._items[-1]
         item.status = "completed" if whole else "incomplete"
+        item.annotations = self._annotations(part) if isinstance(part, TextPart) else ()
+        for index, annotation in enumerate(item.annotations):
+            place = {"content_index": 0, "annotation_index": index}
+            self._send_about(item, "output_text.annotation.added", **place, annotation=annotation)
         self._send_text(part, "done", text=part.text)
-        self._send_about(item, "content_part.done", content_index=0, part=content(part, part.text))
+        whole_content = content(part, part.text, item.annotations)
+        self._send_about(item, "content_part.done", content_index=0, part=whole_content)
         self._finish(item)
 
+    def _annotations(self, part: TextPart) -> list[Json]:
+        """Its citations, and the files that were handed over since the text before it."""
+        answer = self._fold.answer
+        texts = (item.part for item in reversed(self._items) if isinstance(item.part, TextPart))
+        since = next((int(text.first_event_id) for text in texts if text is not part), self.after)
+        files = [
+            {"type": "file_path", "file_id": file.file_id, "index": index}
+            for index, file in enumerate(answer.output_files)
+            if since < int(file.first_event_id) < int(part.first_event_id)
+        ]
+        return [*citations(part.text, answer.sources), *files]
+
     def _on_call(self, call: Call) -> None:
-        if call.asks_user or call.is_question:
+        if call.asks_user or call.client_answers:
             return  # asked for at the pause, when a client can answer it
         item = self._item_of(call)
         if not call.is_open:
@@ -172,7 +195,7 @@ class ResponseEncoder(Encoder):
 
     def _item_of(self, call: Call) -> Item:
         if not (item := self._calls.get(call.id)):
-            item = self._calls[call.id] = self._add(f"mcp_{call.id}", call)
+            item = self._calls[call.id] = self._add("mcp", call)
             self._send_about(item, "mcp_call.in_progress")
         return item
 
@@ -190,7 +213,7 @@ class ResponseEncoder(Encoder):
             if item := self._calls.get(call.id):  # it is not decided yet; a later response has its result
                 self._finish(item)
             if call.asks_user:
-                self._finish(self._add(("fc_" if call.is_question else APPROVAL_PREFIX) + call.id, call))
+                self._finish(self._add("fc" if call.client_answers else APPROVAL_PREFIX, call))
         self._conclude("completed")
 
     def _on_end(self, answer: Answer) -> None:
@@ -199,6 +222,7 @@ class ResponseEncoder(Encoder):
             self._conclude("failed", error=error)
         elif answer.phase is Phase.CANCELLED:
             self._conclude("incomplete", status="cancelled")  # the API has this status, but no such event
+            self._conclude("completed", status="cancelled")  # without it, `get_final_response()` raises
         elif reason := CUT_SHORT.get(answer.finish_reason or ""):
             self._conclude("incomplete", incomplete_details={"reason": reason})
         else:

@@ -8,7 +8,7 @@ from ....errors import NotFound, Refusal
 from ....models import Session
 from ....store import access, log, shared
 from ....store.access import Caller
-from .encoder import ResponseEncoder
+from .encoder import ResponseEncoder, id_of
 
 RESUME_EVENTS = 1000  # a reader who resumes is seldom further behind
 RESPONSE_ID = re.compile(r"resp_([0-9a-f]{32})(?:_([1-9][0-9]{0,9}))?")
@@ -38,6 +38,14 @@ def so_far(caller: Caller, response_id: str) -> ResponseEncoder:
     # A step's calls are committed together, so a whole log never ends between them.
     if encoder.waiting and not encoder.over:
         encoder.pause()
+    return encoder
+
+
+def asking(caller: Caller, session_id: UUID, call_id: str) -> ResponseEncoder:
+    """`so_far` of the session's response that ended by asking about this call, or else of its last."""
+    encoder = so_far(caller, id_of(session_id))
+    while encoder.waiting and call_id not in [call.id for call in encoder.asked]:
+        encoder = so_far(caller, id_of(session_id, encoder.cursor))
     return encoder
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncGenerator
-from typing import Any, Literal
 
 import msgspec
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
@@ -12,75 +11,38 @@ from django.urls import path
 from ....conf import config
 from ....errors import BadRequest, Refusal
 from ....protocol.text import clean
-from ....store import access
+from ....store import access, chats
 from ....store.access import Caller
 from ....store.intake import Ask
+from ...bodies import converted, json_body
 from ...endpoint import endpoint, json_reply
+from ...files import read as read_file
 from ...routes import URGENT, on
-from ...sessions import Reason, may_read, start, stop, whole_number
+from ...sessions import may_read, start, stop, whole_number
 from ...waiting import JSON_PING, count_stream, late_json
-from ..calls import Call
+from ..encoder import Json
 from ..following import REVOKED, follow, stream_of
-from ..requests import Content, Reply, Unsupported, Verdict, body_of, decide, prompt_of, refuse_instructions
-from . import stored
+from ..prompts import prompt_of
+from ..replies import Output, Reply, conclude, decide
+from . import files, stored
 from .encoder import ResponseEncoder, id_of
-from .items import APPROVAL_PREFIX
+from .fields import Create, extra_fields
+from .inputs import Input
 
 CANCEL_SECONDS = 5  # how long a cancel waits to report `cancelled`
-# These concern billing, caches and what is echoed, and leave the answer as it is.
-IGNORED = {
-    "include",
-    "prompt_cache_key",
-    "prompt_cache_retention",
-    "safety_identifier",
-    "service_tier",
-    "stream_options",
-    "user",
-}
-DEFAULTS = {
-    "parallel_tool_calls": True,
-    "store": True,
-    "text": {"format": {"type": "text"}},
-    "tool_choice": "auto",
-    "truncation": "disabled",
-}
-
-
-class _InputItem(msgspec.Struct):
-    type: Literal["message", "mcp_approval_response", "function_call_output"] = "message"
-    role: str = ""
-    content: str | list[Content] = ""
-    approval_request_id: str = ""
-    approve: bool | None = None
-    reason: Reason | None = None
-    call_id: str = ""
-    output: str = ""
-
-    @property
-    def replies_to(self) -> str:
-        return self.call_id if self.type == "function_call_output" else self.approval_request_id
-
-
-class _Create(msgspec.Struct):
-    input: str | list[_InputItem] = ""
-    model: str | None = None
-    assistant: str | None = None
-    metadata: dict[str, Any] | None = None  # the assistant's data
-    previous_response_id: str | None = None
-    background: bool | None = None
-    stream: bool | None = None
 
 
 def create(request: HttpRequest, caller: Caller) -> HttpResponseBase:
-    body = body_of(request, _Create, IGNORED, DEFAULTS)
-    items = [_InputItem(role="user", content=body.input)] if isinstance(body.input, str) else body.input
-    refuse_instructions(item.role for item in items)
+    fields = json_body(request, Json)
+    body = converted(fields, Create)
+    data = extra_fields(fields) | (body.metadata or {})
+    given = Input(body.input)
     if body.stream or not body.background:
         count_stream(request, caller)
-    if items and all(item.type != "message" for item in items):
-        encoder = _decide(caller, body.previous_response_id, items)
+    if given.replies and not given.said:
+        encoder = _decide(caller, body, given)
     else:
-        encoder = _ask(request, caller, body, items)
+        encoder = _ask(request, caller, body, given, data)
     if body.stream:
         return stream_of(request, caller, encoder)
     if body.background:
@@ -121,55 +83,69 @@ def _when_over(
     return late_json(request, caller, pieces(), may_read(encoder.session.id), last_words)
 
 
-def _ask(request: HttpRequest, caller: Caller, body: _Create, items: list[_InputItem]) -> ResponseEncoder:
-    if [(item.type, item.role) for item in items] not in ([], [("message", "user")]):
-        advice = "Send one user message, and name the history with `previous_response_id`."
-        raise Unsupported("earlier messages in `input`", advice)
+def _ask(request: HttpRequest, caller: Caller, body: Create, given: Input, data: Json) -> ResponseEncoder:
+    previous = _previous(caller, body, given) if given.replies else None
     previous_id = body.previous_response_id or ""
-    parent = (stored.locate(caller, previous_id))[0] if previous_id else None
+    parent_id = previous_id or (given.last_session_id and id_of(given.last_session_id))
+    parent = stored.locate(caller, parent_id)[0] if parent_id else None
+    known = (
+        {link.id for link in chats.links(parent.conversation_id)} if parent and given.last_session_id else ()
+    )
+    inherited = parent.asked.front_end.history if parent else ""
+    prompt = prompt_of(request, caller, given.content())
     new = Ask(
         caller=caller,
-        prompt=prompt_of(items[0].content if items else ""),
+        prompt=prompt.text,
+        files=prompt.files,
         model=body.model,
         assistant=body.assistant,
-        data=body.metadata,
+        data=data,
+        front_end=body.front_end(given, given.history_beyond(known) or inherited),
         conversation_id=parent.conversation_id if parent else None,
         parent_id=parent.id if parent else None,
         client_key=previous_id,
     )
+    if previous:
+        replies = _replies(previous, given).values()
+        conclude(caller, previous.session.id, [each for each in replies if isinstance(each, Output)])
     session = start(request, new)
     if session.id == new.id:
         return ResponseEncoder(session)
-    return stored.to_stream(caller, id_of(session))
+    return stored.to_stream(caller, id_of(session.id))
 
 
-def _decide(caller: Caller, previous_id: str | None, items: list[_InputItem]) -> ResponseEncoder:
-    if not previous_id:
-        raise BadRequest(f"An `{items[0].type}` needs the `previous_response_id` that asked for it.")
-    previous = stored.so_far(caller, previous_id)
+def _previous(caller: Caller, body: Create, given: Input) -> ResponseEncoder | None:
+    """The response that the input's replies are for."""
+    if body.previous_response_id:
+        return stored.so_far(caller, body.previous_response_id)
+    if given.last_session_id:
+        return stored.asking(caller, given.last_session_id, given.replies[-1].replies_to)
+    return None
+
+
+def _replies(previous: ResponseEncoder, given: Input) -> dict[str, Reply | None]:
+    asked = {call.id: call for call in previous.asked}
+    return {
+        item.replies_to: item.reply(asked[item.replies_to]) if item.replies_to in asked else None
+        for item in given.replies
+    }
+
+
+def _decide(caller: Caller, body: Create, given: Input) -> ResponseEncoder:
+    if not (previous := _previous(caller, body, given)):
+        wanted = "the `previous_response_id` that asked for it, or that response's items before it"
+        raise BadRequest(f"An `{given.replies[0].type}` needs {wanted}.")
     if not previous.waiting:
-        raise BadRequest("The previous response has not ended with a request for approval, or a question.")
-    asked = {call.id if call.is_question else APPROVAL_PREFIX + call.id: call for call in previous.asked}
-    replies = [_reply(item, call) for item in items if (call := asked.get(item.replies_to))]
-    if {item.replies_to for item in items} != asked.keys() or None in replies:
-        wanted = (
-            "an `output` or an `approve`"
-            if any(call.is_question for call in previous.asked)
-            else "an `approve`"
+        raise BadRequest("The previous response has not ended with a request for approval, or a call.")
+    replies = _replies(previous, given)
+    if replies.keys() != {call.id for call in previous.asked} or None in replies.values():
+        wanted = ", ".join(
+            f"{'an `output`' if call.client_answers else 'an `approve`'} for {call.id}"
+            for call in previous.asked
         )
-        raise BadRequest(f"Send {wanted} for each of these requests, and no other: {', '.join(asked)}.")
-    decide(caller, previous.session.id, filter(None, replies))
+        raise BadRequest(f"Send one reply for each of these requests, and no other: {wanted}.")
+    decide(caller, previous.session.id, filter(None, replies.values()))
     return previous.successor()
-
-
-def _reply(item: _InputItem, call: Call) -> Verdict | Reply | None:
-    if not call.is_question:
-        return None if item.approve is None else Verdict(call.id, item.approve, item.reason)
-    # An output is always text. Where the question wants anything else, it is that value's JSON.
-    if call.input["schema"].get("type") != "string":
-        with contextlib.suppress(msgspec.DecodeError, RecursionError):
-            return Reply(call.id, msgspec.json.decode(item.output))
-    return Reply(call.id, item.output)
 
 
 def retrieve(request: HttpRequest, caller: Caller, response_id: str) -> HttpResponseBase:
@@ -202,4 +178,6 @@ urlpatterns = [
     path("v1/responses", endpoint(_as_api_error, POST=create), name="responses"),
     path("v1/responses/<response_id>", endpoint(_as_api_error, GET=retrieve)),
     path("v1/responses/<response_id>/cancel", endpoint(_as_api_error, POST=cancel)),
+    path("v1/files", endpoint(_as_api_error, POST=files.upload)),
+    path("v1/files/<file_id>/content", endpoint(_as_api_error, GET=read_file)),
 ]

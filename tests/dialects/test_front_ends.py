@@ -1,0 +1,324 @@
+"""What real apps bring and take: data, their own tools and instructions, files, sources and cards."""
+
+import base64
+import json
+
+import openai
+import pytest
+from agents import Runner, function_tool
+
+from tests.dialects.clients import Copilot, headers_of, openai_of
+from tests.dialects.raw import AG_UI, CHAT, body_for, frames
+from tests.dialects.scripts import calls, history, says
+from tests.support.manual import examples
+from tests.support.model_server import call
+from tests.support.seed import token_of
+from tests.support.site import NO_LIMITS
+
+WEATHER = {"description": "Look outside.", "parameters": {"type": "object"}}
+NOTES = f"data:text/plain;base64,{base64.b64encode('Köln 好'.encode()).decode()}"
+
+
+@pytest.fixture(scope="module")
+def server(build_site, model):
+    site = build_site(**model.settings, **NO_LIMITS, ASSISTANTS={"open": "tests.dialects.assistants.Open"})
+    yield site.serve()
+    site.close()
+
+
+@pytest.fixture
+def copilot(node, server):
+    return Copilot(node, server)
+
+
+@pytest.fixture
+def client(server):
+    return openai_of(server)
+
+
+@pytest.fixture
+def asks_weather(model):
+    return model.script(calls(call("weather", {"city": "Oslo"})), says("Sunny."))
+
+
+@pytest.fixture
+def looks_up(model):
+    return model.script(calls(call("look_up")), says("Within 30 days [1, 2]. `x[1]`"))
+
+
+def data_told(model, prompt):
+    return json.loads(history(model, prompt)[0].partition("\n\n")[0])
+
+
+def test_copilotkit_runs_its_tool_and_the_answer_goes_on(copilot, model, asks_weather):
+    copilot.run(
+        """it.copilot.addContext({ description: "Page", value: "Orders" });
+        it.copilot.setProperties({ plan: "gold" });
+        it.setState({ count: 1 })"""
+    )
+    assert copilot.ask(asks_weather).error is None
+    assert copilot.said[1:] == [
+        ("weather", {"city": "Oslo"}),
+        ("ok", '{"sky":"clear"}'),
+        ("assistant", "Sunny."),
+    ]
+    assert (copilot.run("return it.asked"), history(model, asks_weather)[-1]) == (["Oslo"], '{"sky":"clear"}')
+    context = [{"description": "Page", "value": "Orders"}]
+    assert data_told(model, asks_weather) == {"context": context, "state": {"count": 1}, "plan": "gold"}
+    offered = model.requests[asks_weather][0].body["tools"][-1]["function"]
+    assert (offered["name"], offered["parameters"]["required"]) == ("weather", ["city"])
+    assert copilot.reload().call("connectAgent").settled().messages == copilot.messages
+
+    copilot.run("it.setState({})")
+    copilot.ask(follow_up := model.script(says("Yes")))
+    assert data_told(model, follow_up)["state"] == {}
+
+
+def test_copilotkit_gives_an_output_and_a_decision_together(copilot, model):
+    step = [call("refund", {"order": 1}, "a", 0), call("weather", {"city": "Oslo"}, "b", 1)]
+    copilot.ask(prompt := model.script(calls(*step), says("Done.")))
+    (interrupt,) = copilot.last["outcome"]["interrupts"]
+    resume = [{"interruptId": interrupt["id"], "status": "resolved", "payload": {"approved": True}}]
+    assert copilot.call("runAgent", {"resume": resume}).settled().said[-1] == ("assistant", "Done.")
+    assert (history(model, prompt)[-2:], len(copilot.messages)) == (["Refunded 1.", '{"sky":"clear"}'], 5)
+
+
+def test_an_output_that_comes_with_the_next_message_is_recorded(copilot, model, asks_weather, alice):
+    copilot.run("it.weather = null")  # after a tool's error, CopilotKit waits for the user
+    waiting = copilot.ask(asks_weather).messages[1]["id"][:36]
+    assert copilot.ask(follow_up := model.script(says("Pity"))).said[-1] == ("assistant", "Pity")
+    (part,) = alice.snapshot(waiting)["parts"]
+    assert (part["status"], part["output"]) == ("error", "Error: No signal.")
+    assert "No signal." in "".join(filter(None, history(model, follow_up)))
+    assert len(model.requests[asks_weather]) == 1
+
+
+def test_a_front_ends_call_outlives_a_crash_and_only_its_user_answers_it(server, model, asks_weather, alice):
+    body = body_for(AG_UI, asks_weather, asks_weather) | {"tools": [{"name": "weather", **WEATHER}]}
+    first = frames(alice.post(AG_UI, json=body))
+    (call_id,), message_id = first[-1]["outcome"]["pendingToolCallIds"], first[1]["parentMessageId"]
+    assert alice.decide(message_id[:36], call_id).json()["code"] == "front_end_tool"
+    server.kill()
+    server.start()
+    output = {"id": "own", "role": "tool", "toolCallId": call_id, "content": "Hail"}
+    body["messages"] += [{"id": message_id, "role": "assistant"}, output]
+    assert server.client("bob").post(AG_UI, json=body).status_code == 404
+    for _ in range(2):
+        assert "Sunny." in server.client().post(AG_UI, json=body).text
+    assert (history(model, asks_weather)[-1], len(model.requests[asks_weather])) == ("Hail", 2)
+
+
+def test_a_client_cannot_give_the_output_of_the_assistants_own_tool(model, alice):
+    body = body_for(AG_UI, prompt := model.script(calls(call("refund", {"order": 1}))), prompt)
+    started = frames(alice.post(AG_UI, json=body))[1]
+    output = {"id": "own", "role": "tool", "toolCallId": started["toolCallId"], "content": "Refunded."}
+    body["messages"] += [{"id": started["parentMessageId"], "role": "assistant"}, output]
+    assert frames(alice.post(AG_UI, json=body))[-1]["outcome"]["type"] == "interrupt"
+
+
+def test_a_front_ends_tool_cannot_take_the_name_of_the_assistants(agent, model):
+    agent.send(prompt := model.script(says("No")), tools=[{"name": "refund", **WEATHER}]).settled()
+    assert (agent.last["code"], model.requests[prompt]) == ("tool_name_taken", [])
+
+
+def test_a_call_without_an_output_is_interrupted_by_a_stop(page, asks_weather):
+    page.call("sendMessage", {"text": asks_weather}, {"body": {"tools": {"weather": WEATHER}}}).settled()
+    assert "outcome is unknown" in page.stop().settled().said[-1][3]
+
+
+def test_the_manuals_hook_runs_a_tool_after_a_reload(page, model, asks_weather):
+    body = {"tools": {"weather": WEATHER}, "system": "Be brief.", "webSearch": False}
+    page = page.call("sendMessage", {"text": asks_weather}, {"body": body}).settled().reload().settled()
+    page.call("addToolOutput", {"toolCallId": page.parts[-1]["toolCallId"], "output": {"sky": 1}})
+    assert page.sees("Sunny.").settled().said[1] == (
+        "tool-weather",
+        {"city": "Oslo"},
+        "output-available",
+        '{"sky":1}',
+    )
+    assert history(model, asks_weather)[0] == '{"webSearch": false}\n\nBe brief.'
+
+
+def test_the_set_up_of_the_ai_sdks_own_guides(node, server, model, asks_weather):
+    again = model.script(says("A"), says("B"), says("C"))
+    asked, texts = node.run(
+        """const asked = [], texts = [];
+        let prepare = ({ id, messages }) => ({ body: { id, message: messages.at(-1), tools } });
+        const prepareSendMessagesRequest = (request) => prepare(request);
+        const chat = new Chat({
+            transport: new DefaultChatTransport({ api, headers, prepareSendMessagesRequest }),
+            sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithToolCalls,
+            onToolCall({ toolCall: { toolCallId, input } }) {
+                asked.push(input);
+                chat.addToolOutput({ toolCallId, output: "Clear" });
+            },
+        });
+        const note = () => texts.push(chat.error?.message ?? chat.lastMessage.parts.at(-1).text);
+        await chat.sendMessage({ text: first });
+        await until(() => chat.error || (chat.status === "ready" && chat.lastMessage.metadata.finishReason));
+        note();
+        await chat.sendMessage({ text: again }).then(note);
+        await chat.regenerate().then(note);
+        prepare = ({ id, trigger, messageId }) => ({ body: { id, trigger, messageId } });
+        await chat.regenerate({ messageId: chat.lastMessage.id }).then(note);
+        return [asked, texts]""",
+        api=server.url + CHAT,
+        headers=headers_of("alice"),
+        tools={"weather": WEATHER},
+        first=asks_weather,
+        again=again,
+    )
+    assert (asked, texts) == ([{"city": "Oslo"}], ["Sunny.", "A", "B", "C"])
+    assert history(model, again)[-3:] == ["Clear", "Sunny.", again]
+
+
+def test_the_manuals_hook_sends_no_outputs_back(page, model):
+    messages = page.ask(model.script(calls(call("refund", {"order": 1})), says("Done."))).messages
+    large = {"type": "tool-large", "state": "output-available", "input": {}, "providerExecuted": True}
+    messages[1]["parts"][:0] = [{**large, "toolCallId": str(n), "output": "x" * 2**18} for n in range(17)]
+    assert page.call("setMessages", messages).settled().decide(True).said[-1] == ("assistant", "Done.")
+    assert page.ask(model.script(says("Yes"))).said[-1] == ("assistant", "Yes")
+
+
+@pytest.fixture
+def sdk(server):
+    """The manual's example of the Agents SDK."""
+    names = {"SITE": server.url, "TOKEN": token_of("alice"), "MODEL": "scripted"}
+    exec(*examples("front-ends.md", heading="The Agents SDK"), names)
+    return names
+
+
+async def test_the_agents_sdk_gives_instructions_approvals_outputs_and_history(sdk, model):
+    @function_tool
+    def weather(city: str) -> str:
+        return f"Clear in {city}"
+
+    sdk["agent"].tools.append(weather)
+    steps = [call("refund", {"order": 1}), call("weather", {"city": "Oslo"}), call("refund", {"order": 2})]
+    result = await sdk["approving_all"](first := model.script(*map(calls, steps), says("Done.")))
+    assert result.final_output == "Done."
+    second = model.script(says("Yes"))
+    streamed = Runner.run_streamed(
+        sdk["agent"], [*result.to_input_list(), {"role": "user", "content": second}]
+    )
+    async for _ in streamed.stream_events():
+        pass
+    assert streamed.final_output == "Yes"
+    told = ["{}\n\nBe brief.", first, "Refunded 1.", "Clear in Oslo", "Refunded 2.", "Done.", second]
+    assert list(filter(None, history(model, second))) == told
+
+
+def test_responses_tell_the_model_of_turns_that_were_answered_elsewhere(client, model):
+    elsewhere = [{"role": "user", "content": "I am Ann"}, {"role": "assistant", "content": "Hello Ann"}]
+    given = [*elsewhere, {"role": "user", "content": (first := model.script(says("A")))}]
+    response = client.responses.create(input=given, metadata={"a": "1"}, extra_body={"b": 2})
+    second, third = model.script(says("B")), model.script(says("C"))
+    client.responses.create(input=second, previous_response_id=response.id)
+    client.responses.create(input=[*given, *response.output, {"role": "user", "content": third}])
+    assert data_told(model, first) == {"a": "1", "b": 2}
+    for prompt in (second, third):
+        system, *turns = history(model, prompt)
+        assert (json.loads(system.splitlines()[-1]), turns) == (elsewhere, [first, "A", prompt])
+
+
+def test_use_chat_sends_files_and_has_them_after_a_reload(page, model, alice):
+    uploaded = alice.post("/files", files={"file": ("b.csv", b"x,y")}).json()["id"]
+    files = [
+        {"type": "file", "mediaType": "text/plain", "filename": "a.txt", "url": NOTES},
+        {"type": "file", "mediaType": "text/csv", "url": f"/files/{uploaded}"},
+    ]
+    page.send(prompt := model.script(says("A")), files=files).settled()
+    page = page.reload().settled().call("regenerate").settled()
+    *attached, _ = page.messages[0]["parts"]
+    assert [(part["filename"], alice.get(part["url"]).text) for part in attached] == [
+        ("a.txt", "Köln 好"),
+        ("b.csv", "x,y"),
+    ]
+    assert (len(alice.snapshot(page.messages[-1]["id"])["files"]), len(model.requests[prompt])) == (2, 2)
+
+
+def test_ag_ui_sends_files_and_has_them_after_a_reload(agent, alice):
+    uploaded = alice.post("/files", files={"file": ("b.csv", b"x,y")}).json()["id"]
+    inline = {"type": "data", "value": NOTES.partition(",")[2], "mimeType": "text/plain"}
+    sources = [inline, {"type": "file", "value": uploaded}]
+    documents = [{"type": "document", "source": source} for source in sources]
+    agent.send([{"type": "text", "text": "Read"}, *documents], runId="run").settled()
+    answer = agent.messages[-1]["id"]
+    assert (
+        agent.keep(agent.messages[:1]).call("runAgent", {"runId": "run"}).settled().messages[-1]["id"]
+        == answer
+    )
+    agent = agent.reload().call("connectAgent").settled()
+    assert agent.keep(agent.messages[:1]).call("runAgent").settled().error is None
+    assert [each["name"] for each in alice.snapshot(agent.messages[-1]["id"][:36])["files"]] == [
+        "file.txt",
+        "b.csv",
+    ]
+
+
+def test_responses_take_files(client, server, alice):
+    uploaded = client.files.create(file=("b.csv", b"x,y"), purpose="user_data")
+    wrapped = base64.urlsafe_b64encode(b"???>>" * 30).decode().rstrip("=").replace("Pz8_", "\r\nPz8_")
+    parts = [{"file_id": uploaded.id}, {"file_data": NOTES, "filename": "a.txt"}, {"file_data": wrapped}]
+    given = [{"role": "user", "content": [{"type": "input_file", **part} for part in parts]}]
+    files = alice.snapshot(client.responses.create(input=given).id[5:])["files"]
+    assert [client.files.content(each["id"]).text for each in files] == ["x,y", "Köln 好", "???>>" * 30]
+    with pytest.raises(openai.NotFoundError, match="no such file"):
+        openai_of(server, "bob").responses.create(input=given)
+
+
+@pytest.mark.parametrize(
+    ("url", "code"),
+    [
+        ("{model}/a.png", "address_not_fetched"),
+        ("data:;base64,%%", "damaged_file"),
+        ("data:,%00%01%02", "unsupported_file"),
+    ],
+)
+def test_a_file_that_cannot_be_taken_is_refused_with_the_cause(client, model, url, code):
+    part = {"type": "input_image", "image_url": url.format(model=model.url)}
+    with pytest.raises(openai.APIStatusError) as refused:
+        client.responses.create(input=[{"role": "user", "content": [part]}])
+    assert refused.value.code == code
+
+
+def assert_can_be_fetched(alice, card, file_url):
+    assert (card["values"], alice.get(card["url"]).json()["html"]) == (
+        {"total": 2},
+        "<p>Found &lt;it&gt;.</p>",
+    )
+    assert alice.get(file_url).text == "a,b"
+
+
+def test_use_chat_shows_sources_cards_and_files(page, server, looks_up, alice):
+    for shown in (page.ask(looks_up), page.reload().settled()):
+        parts = {part["type"]: part for part in shown.parts}
+        assert (parts["source-url"]["url"], parts["source-document"]["sourceId"]) == (
+            f"{server.url}/help/returns",
+            "2",
+        )
+        assert not parts.get("data-progress", {}).get("data")
+        assert_can_be_fetched(alice, parts["data-card"]["data"], parts["file"]["url"])
+
+
+def test_ag_ui_keeps_sources_cards_and_files_through_later_runs(agent, model, looks_up, alice):
+    agent.ask(looks_up).ask(model.script(calls(call("refund", {"order": 1})), says("Done.")))
+    for shown in (agent.call("decide", True).settled(), agent.reload().call("connectAgent").settled()):
+        items = [
+            (each["activityType"], each["content"]) for each in shown.messages if each["role"] == "activity"
+        ]
+        assert [content["title"] for kind, content in items if kind == "source"] == ["Returns", "A letter"]
+        assert not dict(items).get("progress")
+        assert_can_be_fetched(alice, dict(items)["card"], dict(items)["file"]["url"])
+
+
+def test_responses_annotate_citations_and_files(client, looks_up):
+    with client.responses.stream(model="scripted", input=looks_up) as stream:
+        final = stream.get_final_response()
+    citation, file = final.output[-1].content[0].annotations
+    assert (final.output_text[citation.start_index : citation.end_index], citation.title) == (
+        "[1, 2]",
+        "Returns",
+    )
+    assert client.files.content(file.file_id).text == "a,b"
+    assert [len(final.unbroken[name]) for name in ("sources", "data", "files")] == [2, 1, 1]
