@@ -97,6 +97,8 @@ CASES = {
     "POST v1/responses": write("v1/responses", {"input": "more", "previous_response_id": "{response}"}),
     "GET v1/responses/<response_id>": read("v1/responses/{response}"),
     "POST v1/responses/<response_id>/cancel": write("v1/responses/{unstarted_response}/cancel"),
+    "POST v1/files": own("v1/files"),
+    "GET v1/files/<file_id>/content": read("v1/files/{file}/content"),
     "GET ": own("", OWNER),
     "GET c/<conversation_id>": read("c/{conversation}"),
     "GET c/<conversation_id>/turns": read("c/{conversation}/turns"),
@@ -201,7 +203,7 @@ def test_who_sees_and_who_changes(route, clients, ids, settings):
         with transaction.atomic(), fake_model(*["Fine."] * 2):
             send = getattr(client, route.split()[0].lower())
             body = {"data": filled(case.body, ids), "content_type": "application/json"} if case.body else {}
-            if route == "POST files":
+            if route in ("POST files", "POST v1/files"):
                 body = {"data": {"file": ContentFile(b"words", "a.txt")}}
             reply = send(f"/{filled(case.path, ids)}", **body)
             text, statuses[person] = reply.getvalue().decode(), reply.status_code
