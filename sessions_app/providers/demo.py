@@ -6,6 +6,8 @@ import re
 from collections.abc import AsyncGenerator
 from importlib.resources import files
 
+from django.template.defaultfilters import filesizeformat
+
 from ..conf import Model
 from ..protocol.events import TextDelta
 from .base import Finish, ModelRequest, Output, Prefill, ProviderError, ToolCall
@@ -20,7 +22,12 @@ WORDS = {
         "checking": "Let me check the weather in Shanghai for you.",
         "no tools": "I am the demo model, and only follow a script. Ask me for a long answer, or to fail.",
         "city": "Shanghai",
-        "weather": "It is **18°C and cloudy** in Shanghai: a good day for a walk, with a light jacket.",
+        "searching": "Let me look that up.",
+        "query": "streaming",
+        "search_docs": "Answers reach you as server-sent events [1], and a card is a Django template [2].",
+        "get_forecast": "Tomorrow is the day for an umbrella. The card has three days, and so has the file.",
+        "attached": "I got {}. I only follow a script, but a real model would read what you attach.",
+        "get_weather": "It is **18°C and cloudy** in Shanghai: a good day for a walk, with a light jacket.",
     },
     "zh": {
         "failing": "让我想一想。首先需要知道的是",
@@ -31,7 +38,12 @@ WORDS = {
         "checking": "好的，我来帮你查一下上海的天气。",
         "no tools": "我是演示模型，只会照着脚本回答。可以让我写一篇长文，或者故意失败。",
         "city": "上海",
-        "weather": "上海现在 **18°C，多云**，适合出门散步，建议带一件薄外套。",
+        "searching": "我来查一下。",
+        "query": "流式",
+        "search_docs": "这个回答通过服务器发送事件传到你的页面 [1]。工具的卡片是一个 Django 模板 [2]。",
+        "get_forecast": "明天记得带伞。卡片和文件里都有三天的预报。",
+        "attached": "我收到了 {}。我只会照着脚本回答，真正的模型会阅读你附上的内容。",
+        "get_weather": "上海现在 **18°C，多云**，适合出门散步，建议带一件薄外套。",
     },
 }
 TOKEN = re.compile(r"\s*[!-~]{1,8}|\s*\S{1,2}|\s+")
@@ -45,7 +57,7 @@ class Demo:
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Output]:
         turn = request.turns[-1]
-        prompt = turn.prompt.lower()
+        prompt = turn.words.lower()
         language = "zh" if re.search("[\u4e00-\u9fff]", prompt) else "en"
         words = WORDS[language]
         seconds, call, fails = SECONDS_A_SENTENCE, None, "fail" in prompt or "失败" in prompt
@@ -54,12 +66,19 @@ class Demo:
         elif turn.steps and turn.steps[-1].calls:
             answered = turn.steps[-1].calls[0]
             verdict = "ok" if answered.status == "ok" else "not ok"
-            text = words["weather" if answered.name == "get_weather" else verdict]
+            text = words.get(answered.name, words[verdict])
         elif "approve" in prompt or "批准" in prompt:
             text, call = words["asking"], ToolCall("send_report", json.dumps({"to": "team@example.com"}))
         elif "long" in prompt or "长文" in prompt:
             text = files(__package__).joinpath(f"demo_long.{language}.md").read_text("utf-8")
             seconds = SECONDS_WHEN_LONG
+        elif re.search(r"\bsources?\b|来源", prompt):
+            text, call = words["searching"], ToolCall("search_docs", json.dumps({"query": words["query"]}))
+        elif re.search(r"\bcards?\b|卡片", prompt):
+            text, call = words["checking"], ToolCall("get_forecast", json.dumps({"city": words["city"]}))
+        elif turn.files:
+            names = (f"`{file.name.replace('`', '')}` ({filesizeformat(file.size)})" for file in turn.files)
+            text = words["attached"].format(", ".join(names))
         else:
             text, call = words["checking"], ToolCall("get_weather", json.dumps({"city": words["city"]}))
         if call and all(tool.name != call.name for tool in request.tools):

@@ -149,6 +149,6 @@ def test_a_wrong_token_is_refused(desk):
 
 
 def test_its_own_tests_pass_and_seeding_again_changes_nothing(desk):
-    assert "Ran 5 tests" in desk.manage("test", "desk").stderr
+    assert "Ran 6 tests" in desk.manage("test", "desk").stderr
     assert desk.tokens["acme-agent"] in desk.manage("seed").stdout
     assert len(desk.tickets("acme")) == BATCH

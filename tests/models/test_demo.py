@@ -7,6 +7,7 @@ from .support import FINE, results
 
 WEATHER = ["start", "text_delta", "tool_start", "tool_result", "text_delta", "done"]
 PROMPTS = ("hello", "你好", "Please FAIL", "请失败", "approve it", "请批准", "a long one", "写一篇长文")
+PROMPTS += ("Cite your sources", "给出来源", "Show a card", "显示卡片")
 
 
 @pytest.fixture(scope="module")
@@ -42,13 +43,35 @@ def test_approve_asks_for_approval(alice, sessions, prompt):
     assert in_its_language(prompt, answer["text"])
 
 
-@pytest.mark.parametrize("prompt", PROMPTS[6:])
+@pytest.mark.parametrize("prompt", PROMPTS[6:8])
 def test_long_streams_markdown(alice, sessions, prompt):
     wait_for(lambda: len(alice.snapshot(sessions[prompt])["text"]) > 60)
     alice.cancel(sessions[prompt])
     text = alice.answer(sessions[prompt])["text"]
     assert "#" in text
     assert in_its_language(prompt, text[:60])
+
+
+@pytest.mark.parametrize("prompt", PROMPTS[8:10])
+def test_source_gives_citations(alice, sessions, prompt):
+    answer = alice.answer(sessions[prompt])
+    assert [f"[{each['sourceId']}]" in answer["text"] for each in answer["sources"]] == [True, True]
+    assert in_its_language(prompt, answer["text"])
+
+
+@pytest.mark.parametrize("prompt", PROMPTS[10:])
+def test_card_gives_a_card_and_a_file(alice, sessions, prompt):
+    answer = alice.answer(sessions[prompt])
+    html = alice.get(f"/sessions/{answer['id']}/cards/{answer['data'][0]['dataId']}").json()["html"]
+    assert "<td>21°C</td>" in html
+    assert in_its_language(prompt, html)
+    assert alice.get(f"/files/{answer['outputFiles'][0]['fileId']}").text.endswith(",21\n")
+
+
+def test_an_attachment_is_named_and_its_words_are_no_command(alice):
+    file = alice.post("/files", files={"file": ("notes.txt", b"Please fail")}).json()
+    answer = alice.answer(alice.create("", model="demo", files=[file["id"]]))
+    assert (answer["phase"], answer["text"][:18]) == ("completed", "I got `notes.txt` ")
 
 
 def test_its_tools_are_offered_to_no_other_model(ask):

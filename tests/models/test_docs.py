@@ -10,7 +10,7 @@ from tests.support.manual import examples
 from .support import FINE, calling, results
 
 MODELS, PROVIDER = examples("models.md")
-TOOLS, MCP_SERVERS = examples("tools.md")
+TOOLS, OUTPUT, MCP_SERVERS = examples("tools.md")
 
 
 @pytest.mark.parametrize("example", [MODELS, MCP_SERVERS], ids=["models", "MCP"])
@@ -25,7 +25,7 @@ def test_the_settings_pass_the_checks(example, settings, monkeypatch):
 
 
 def test_the_tools_and_the_provider_work(make_site, model, tmp_path):
-    (tmp_path / "shop.py").write_text(TOOLS + PROVIDER)
+    (tmp_path / "shop.py").write_text(TOOLS + OUTPUT + PROVIDER)
     echo = {"echo": {"PROVIDER": "shop.Echo", "PARAMS": {"prefix": "> "}}}
     site = make_site(**model.settings, TOOLS=["shop"], MODELS=echo, env={"PYTHONPATH": str(tmp_path)})
     alice = site.serve().client()
@@ -36,3 +36,6 @@ def test_the_tools_and_the_provider_work(make_site, model, tmp_path):
     alice.decide(session, alice.until(session, "tool_approval")[-1]["toolCallId"])
     assert results(alice.answer(session)) == [("ok", "4"), ("ok", "The name is now Al.")]
     assert site.sql("SELECT username FROM auth_user WHERE first_name = 'Al'") == [("alice",)]
+
+    answer = alice.answer(alice.create(model.script(calling(("find_order", {"number": 7})), FINE)))
+    assert [len(answer[kind]) for kind in ("sources", "data", "outputFiles")] == [1, 1, 1]

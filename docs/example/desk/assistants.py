@@ -14,9 +14,20 @@ from .tenants import current_organisation, tenant
 
 
 @api.tool(idempotent=True)
-def search_articles(query: str) -> list[dict]:
+def search_articles(query: str) -> api.ToolOutput:
     """Search the organisation's help articles."""
-    return [{"title": article.title, "body": article.body} for article in search.articles(query)]
+    found = [api.Source(each.title, each.get_absolute_url(), each.body) for each in search.articles(query)]
+    return api.ToolOutput(f"Articles found: {len(found)}.", sources=found)
+
+
+@api.tool(idempotent=True)
+def show_order(context: api.ToolContext) -> api.ToolOutput:
+    """Show this ticket's order, with what was paid and refunded."""
+    ticket = context.subject
+    refunds = [each.amount for each in ticket.refunds.order_by("pk")]
+    order = {"number": ticket.pk, "paid": ticket.paid, "refunds": refunds, "left": ticket.paid - sum(refunds)}
+    text = "Order {number}: {paid} was paid, and {left} is left to refund.".format(**order)
+    return api.ToolOutput(text, card=api.Card("desk/order.html", order))
 
 
 @api.tool(approval=lambda context, amount: amount > 100, approver="desk.approve_refund", idempotent=True)
@@ -44,8 +55,8 @@ class OrganisationAssistant(api.Assistant):
 class Helpdesk(OrganisationAssistant):
     label = "Ticket assistant"
     greeting = "How can I help with this ticket?"
-    sample_prompts = ["What do our articles say?", "Refund 40", "Refund 150"]
-    tools = [search_articles, refund]
+    sample_prompts = ["What do our articles say?", "Show the order", "Refund 40", "Refund 150"]
+    tools = [search_articles, show_order, refund]
 
     def get_subject(self, request, data):
         return get_object_or_404(Ticket, pk=data["ticket"])

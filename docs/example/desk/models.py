@@ -1,5 +1,6 @@
 from django.conf import settings
 from django.db import models
+from django.urls import reverse
 from django.utils import timezone
 
 from sessions_app import api
@@ -36,6 +37,9 @@ class Article(TenantModel):
 
     def __str__(self):
         return self.title
+
+    def get_absolute_url(self):
+        return reverse("article", args=[self.pk])
 
 
 class Ticket(TenantModel):

@@ -43,6 +43,8 @@ def _reply(request):
         return _report(turn.steps[-1].calls[0]), None
     if amount := re.search(r"refund\D*(\d+(?:\.\d+)?)", prompt):
         return "I will ask for that refund.", ToolCall("refund", json.dumps({"amount": float(amount[1])}))
+    if re.search(r"\border\b", prompt):
+        return "Here it is.", ToolCall("show_order", "{}")
     summary = re.search("Ticket: (.*)", request.instructions)[1]
     return "Let me look that up.", ToolCall("search_articles", json.dumps({"query": summary}))
 
@@ -52,5 +54,8 @@ def _report(call):
         return f"That did not go through. {call.output}"
     if call.name == "refund":
         return f"{call.output} The customer will have the money within three working days."
-    found = [f"**{article['title']}.** {article['body']}" for article in json.loads(call.output)]
+    if call.name == "show_order":
+        return call.output
+    sources = re.findall(r"^(\[\d+\]) (.*?) \(/.*?\): (.*)", call.output, re.MULTILINE)
+    found = [f"**{title}** {number}: {body}" for number, title, body in sources]
     return "\n\n".join(["Here is what our articles say.", *found]) if found else "No article covers this."

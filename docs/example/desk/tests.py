@@ -36,11 +36,20 @@ class HelpdeskTests(TestCase):
         Organisation.objects.filter(slug="acme").update(api_key="key-of-acme")
         with fake_model(Call("search_articles", {"query": "lost parcel"}), "Ask for a trace.") as model:
             session = self.ask("What now?").json()["id"]
-        found = self.client.get(f"/ai/sessions/{session}").json()["parts"][0]["output"]
-        self.assertIn("Acme", found)
-        self.assertNotIn("Globex", found)
+        found = self.client.get(f"/ai/sessions/{session}").json()["sources"]
+        self.assertIn("Acme", str(found))
+        self.assertNotIn("Globex", str(found))
+        self.assertContains(self.client.get(found[0]["url"]), "Late parcels")
         self.assertIn(self.ticket.summary, model.instructions[0])
         self.assertEqual(model.models[0].api_key, "key-of-acme")
+
+    def test_the_order_is_a_card_with_its_refunds(self):
+        with fake_model(Call("refund", {"amount": 40}), Call("show_order"), "There."):
+            address = f"/ai/sessions/{self.ask('Refund 40, and show the order.').json()['id']}"
+        [card] = self.client.get(address).json()["data"]
+        html = self.client.get(f"{address}/cards/{card['dataId']}").json()["html"]
+        self.assertIn("refunded in part", html)
+        self.assertIn("200.00", html)
 
     def test_another_organisations_ticket_is_not_found(self):
         self.assertEqual(self.ask("What now?", "globex-agent").status_code, 404)

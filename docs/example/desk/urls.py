@@ -7,6 +7,7 @@ from . import views
 urlpatterns = [
     path("", views.tickets, name="tickets"),
     path("tickets/<int:pk>/", views.ticket, name="ticket"),
+    path("articles/<int:pk>/", views.article, name="article"),
     path("approvals/", views.approvals, name="approvals"),
     path("login/", LoginView.as_view(), name="login"),
     path("logout/", LogoutView.as_view(), name="logout"),

@@ -5,7 +5,7 @@ from django.core.paginator import Paginator
 from django.shortcuts import get_object_or_404, render
 
 from .auth import organisation_of
-from .models import Ticket
+from .models import Article, Ticket
 
 
 def for_members(view):
@@ -29,6 +29,11 @@ def tickets(request):
 @for_members
 def ticket(request, pk):
     return render(request, "desk/ticket.html", {"ticket": get_object_or_404(Ticket, pk=pk)})
+
+
+@for_members
+def article(request, pk):
+    return render(request, "desk/article.html", {"article": get_object_or_404(Article, pk=pk)})
 
 
 @for_members
