@@ -1,5 +1,6 @@
 """What a session's page shows. However large the session, the page is small: the export has the rest."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -12,6 +13,7 @@ from ..protocol.answer import event_of
 from ..protocol.fold import Answer, Fold, InputPart, Prose, ToolPart
 from ..protocol.items import line_of
 from ..protocol.phases import Phase
+from ..protocol.request import File
 from ..store import log
 from ..store.log import Entry
 from . import finding, people
@@ -81,6 +83,7 @@ def context(request: HttpRequest, session: Session, with_events: bool) -> dict[s
         "workers": " → ".join(timeline.workers[-20:]) or session.worker,
         "figures": _figures(used, answer, timeline),
         "prompt": clipped(session.prompt, TEXT_LENGTH),
+        "attached": _attached(session),
         "instructions": clipped(journal.instructions or "", TEXT_LENGTH),
         "steps": steps,
         "step_pages": page_links(request, steps, "steps"),
@@ -134,6 +137,13 @@ def _subject(request: Any, conversation: Conversation) -> str:
     if options and request.user.has_perm(f"{options.app_label}.{get_permission_codename('view', options)}"):
         return f"{clipped(str(subject), 200)} ({known_as})"
     return known_as
+
+
+def _attached(session: Session) -> Sequence[File]:
+    try:
+        return session.asked.files
+    except msgspec.DecodeError:  # the page shows what is stored as its context
+        return ()
 
 
 def _stored_context(session: Session) -> str:

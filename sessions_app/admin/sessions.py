@@ -10,6 +10,7 @@ from django.core.exceptions import PermissionDenied, ValidationError
 from django.db.models import F, Prefetch
 from django.db.models.functions import Left
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import get_object_or_404
 from django.urls import URLPattern, path
 from django.utils.formats import date_format
 from django.utils.html import format_html
@@ -18,12 +19,13 @@ from django.utils.timezone import template_localtime  # type: ignore[attr-define
 from django.views.decorators.http import require_GET, require_POST
 
 from ..errors import NotFound, Refusal
-from ..models import LIVE, Session, UsageRecord
-from ..store import decisions, log
+from ..models import LIVE, Attachment, Session, UsageRecord
+from ..store import decisions, files, log
 from ..store.access import Caller
 from ..store.log_file import timed_json
 from ..store.recording import undeleted_sessions
 from ..web.endpoint import refusal_reply
+from ..web.files import file_reply
 from ..web.sessions import whole_number
 from . import exports, finding, people, session_page
 from .base import ReadOnlyAdmin, duration, ending_badge, may
@@ -122,7 +124,7 @@ class SessionAdmin(ReadOnlyAdmin):
 
     @admin.display(description="prompt")
     def opening(self, session: Any) -> str:
-        link = self._link(session, Truncator(session.opening).chars(PROMPT_LENGTH))
+        link = self._link(session, Truncator(session.opening).chars(PROMPT_LENGTH) or "(only files)")
         if not session.rating:
             return link
         comment = Truncator(session.comment).chars(PROMPT_LENGTH)
@@ -186,6 +188,8 @@ class SessionAdmin(ReadOnlyAdmin):
             path(f"<uuid:object_id>/{name}/", guarded(view), name=f"sessions_app_session_{name}")
             for name, view in views.items()
         ]
+        file = guarded(require_GET(self.file_view))
+        own.append(path("<uuid:object_id>/files/<uuid:file_id>/", file, name="sessions_app_session_file"))
         return [*own, *super().get_urls()]
 
     def row_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
@@ -214,6 +218,11 @@ class SessionAdmin(ReadOnlyAdmin):
 
     def export_view(self, request: HttpRequest, object_id: Any) -> HttpResponseBase:
         return exports.of(request, [self._session(object_id, self.has_events_permission(request)).id])
+
+    def file_view(self, request: HttpRequest, object_id: Any, file_id: Any) -> HttpResponseBase:
+        conversation = self._session(object_id, self.has_view_permission(request)).conversation
+        attached = Attachment.objects.filter(conversation=conversation).values("file")
+        return file_reply(request, get_object_or_404(files.present(), id=file_id, id__in=attached))
 
     def cancel_view(self, request: HttpRequest, object_id: Any) -> HttpResponse:
         session = self._session(object_id, self.has_cancel_permission(request))

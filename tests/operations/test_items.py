@@ -3,13 +3,17 @@
 import io
 
 import pytest
+from django.core.files.base import ContentFile
 from django.core.management import call_command
 
+from sessions_app import api
 from sessions_app.management.terminal import Transcript
-from sessions_app.store import log
+from sessions_app.models import Session
+from sessions_app.protocol.request import Attached, Request
+from sessions_app.store import log, uploads
 
 from .logs import SOURCED, ended, page_of
-from .staff import words
+from .staff import signed_in, words
 
 pytestmark = pytest.mark.django_db
 
@@ -29,6 +33,18 @@ def test_the_admin_site_and_the_terminal_show_them(root):
     timeline = page.partition("Timeline")[2]
     assert timeline.partition(" Id At Gap ")[0].count("progress") == 1
     assert "source 1 Returns" in timeline
+
+
+def test_staff_can_open_the_files_of_a_session_and_no_others(root):
+    session = api.start("Read it", user=root.user)
+    mine = uploads.hand_over(Session.objects.get(), ContentFile("<b>Hi</b>", "<i>.html"))
+    Session.objects.update(**Request([Attached(mine)]).to_columns())
+    page, address = root.get(page_of(session.id)), page_of(session.id, f"files/{mine.id}/")
+    assert mine.name in words(page) and f'href="{address}"' in page.text
+    reply = root.get(address)
+    assert (reply.getvalue(), reply["Content-Type"]) == (b"<b>Hi</b>", "application/octet-stream")
+    assert signed_in("clerk", "view_event", "change_session").get(address).status_code == 403
+    assert root.get(page_of(ended(SOURCED), f"files/{mine.id}/")).status_code == 404
 
 
 def test_the_markdown_export_has_them_as_text(root):
