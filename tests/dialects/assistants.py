@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 
 from django.core.files.base import ContentFile
+from pydantic_ai import Agent
 
 from sessions_app import api
 from sessions_app.tools import tool
@@ -55,3 +56,11 @@ class Open(api.Assistant):
 
     def get_instructions(self, run):
         return json.dumps(run.context)
+
+
+class WithAgent(Open):
+    agent = Agent()
+
+    @agent.tool_plain
+    def clock() -> str:
+        return "Noon"

@@ -21,7 +21,8 @@ NOTES = f"data:text/plain;base64,{base64.b64encode('Köln 好'.encode()).decode(
 
 @pytest.fixture(scope="module")
 def server(build_site, model):
-    site = build_site(**model.settings, **NO_LIMITS, ASSISTANTS={"open": "tests.dialects.assistants.Open"})
+    assistants = {name.lower(): f"tests.dialects.assistants.{name}" for name in ("Open", "WithAgent")}
+    site = build_site(**model.settings, **NO_LIMITS, ASSISTANTS=assistants)
     yield site.serve()
     site.close()
 
@@ -79,6 +80,10 @@ def test_copilotkit_gives_an_output_and_a_decision_together(copilot, model):
     copilot.ask(prompt := model.script(calls(*step), says("Done.")))
     (interrupt,) = copilot.last["outcome"]["interrupts"]
     resume = [{"interruptId": interrupt["id"], "status": "resolved", "payload": {"approved": True}}]
+    # As its `useInterrupt` does, beside the resume.
+    copilot.run(
+        "it.addMessage({ id: 'own', role: 'tool', toolCallId, content: '{}' })", toolCallId=interrupt["id"]
+    )
     assert copilot.call("runAgent", {"resume": resume}).settled().said[-1] == ("assistant", "Done.")
     assert (history(model, prompt)[-2:], len(copilot.messages)) == (["Refunded 1.", '{"sky":"clear"}'], 5)
 
@@ -119,6 +124,14 @@ def test_a_client_cannot_give_the_output_of_the_assistants_own_tool(model, alice
 def test_a_front_ends_tool_cannot_take_the_name_of_the_assistants(agent, model):
     agent.send(prompt := model.script(says("No")), tools=[{"name": "refund", **WEATHER}]).settled()
     assert (agent.last["code"], model.requests[prompt]) == ("tool_name_taken", [])
+
+
+def test_an_agent_calls_a_front_ends_tool_but_keeps_its_own(copilot, agent, model, asks_weather):
+    choice = {"assistant": "withagent"}
+    assert copilot.send(asks_weather, forwardedProps=choice).settled().said[-1] == ("assistant", "Sunny.")
+    assert history(model, asks_weather)[-1] == '{"sky":"clear"}'
+    agent.send("hi", tools=[{"name": "clock", **WEATHER}], forwardedProps=choice).settled()
+    assert (agent.last["type"], "'clock'" in agent.last["message"]) == ("RUN_ERROR", True)
 
 
 def test_a_call_without_an_output_is_interrupted_by_a_stop(page, asks_weather):
@@ -180,6 +193,15 @@ def test_the_manuals_hook_sends_no_outputs_back(page, model):
     assert page.ask(model.script(says("Yes"))).said[-1] == ("assistant", "Yes")
 
 
+def test_the_manuals_agent_sends_no_outputs_back(agent, model):
+    messages = agent.ask(model.script(calls(call("look_up")), says("A"))).messages
+    (result,) = (each for each in messages if each["role"] == "tool")
+    result["content"] = "x" * 17 * 2**18
+    agent.keep(messages).ask(model.script(calls(call("refund", {"order": 1})), says("Done.")))
+    assert agent.call("decide", True).settled().said[-1] == ("assistant", "Done.")
+    assert agent.said == agent.reload().call("connectAgent").settled().said
+
+
 @pytest.fixture
 def sdk(server):
     """The manual's example of the Agents SDK."""
@@ -208,6 +230,14 @@ async def test_the_agents_sdk_gives_instructions_approvals_outputs_and_history(s
     assert list(filter(None, history(model, second))) == told
 
 
+def test_responses_record_an_output_that_comes_with_the_next_message(client, model, asks_weather):
+    asking = client.responses.create(input=asks_weather, tools=[{"type": "function", "name": "weather"}])
+    output = {"type": "function_call_output", "call_id": asking.output[0].call_id, "output": "Hail"}
+    message = {"role": "user", "content": (follow_up := model.script(says("Yes")))}
+    assert client.responses.create(input=[*asking.output, output, message]).output_text == "Yes"
+    assert ("Hail" in history(model, follow_up), len(model.requests[asks_weather])) == (True, 1)
+
+
 def test_responses_tell_the_model_of_turns_that_were_answered_elsewhere(client, model):
     elsewhere = [{"role": "user", "content": "I am Ann"}, {"role": "assistant", "content": "Hello Ann"}]
     given = [*elsewhere, {"role": "user", "content": (first := model.script(says("A")))}]
@@ -234,7 +264,8 @@ def test_use_chat_sends_files_and_has_them_after_a_reload(page, model, alice):
         ("a.txt", "Köln 好"),
         ("b.csv", "x,y"),
     ]
-    assert (len(alice.snapshot(page.messages[-1]["id"])["files"]), len(model.requests[prompt])) == (2, 2)
+    told = [str(each.body) for each in model.requests[prompt]]
+    assert ["Köln 好" in each and "x,y" in each for each in told] == [True, True]
 
 
 def test_ag_ui_sends_files_and_has_them_after_a_reload(agent, alice):

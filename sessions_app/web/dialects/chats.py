@@ -115,9 +115,9 @@ class Chat:
     def answer(self, session_id: UUID) -> tuple[Session, Answer]:
         return chats.answer(self._caller, session_id)
 
-    def branch(self) -> list[UUID]:
-        """The newest session and those that it follows, oldest first."""
-        ids, link = [], self.newest
+    def branch(self, last_id: UUID | None) -> list[UUID]:
+        """This session and those that it follows, oldest first."""
+        ids, link = [], self._links.get(last_id) if last_id else None
         while link:
             ids.append(link.id)
             link = self._links.get(link.parent_id) if link.parent_id else None

@@ -20,7 +20,7 @@ DECISION_SCHEMA = {
     "required": ["approved"],
 }
 # A client that was away may hold activities that have ended. Those that have not are sent again.
-DROP_PASSING = {"@ag-ui/client": {"authoritativeActivityTypes": ["progress", "retrying"]}}
+PASSING = ["progress", "retrying"]
 
 
 class Run(NamedTuple):
@@ -39,7 +39,7 @@ class Run(NamedTuple):
 class RunEncoder(Encoder):
     """`held` is the thread's messages. With an `answer`, the run begins with a snapshot of the thread.
 
-    With `after_history`, `held` is only the last prompt, and each snapshot leaves a place for earlier turns.
+    With `after_history`, `held` begins at the last prompt, and a snapshot leaves a place for earlier turns.
     """
 
     def __init__(
@@ -100,7 +100,8 @@ class RunEncoder(Encoder):
         self._rebuild()
         self._send("RUN_STARTED", **self._run.ids)
         if self._joins:
-            self._send_snapshot(**({} if self._after_history else {"metadata": DROP_PASSING}))
+            replaced = None if self._after_history else PASSING  # null stands for every type
+            self._send_snapshot(metadata={"@ag-ui/client": {"authoritativeActivityTypes": replaced}})
         self._send_asides_so_far()
         if part := self._prose:
             self._send_opening(part)

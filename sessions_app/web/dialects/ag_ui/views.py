@@ -1,6 +1,6 @@
 """Run, connect to a thread after a reload, and stop."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 from uuid import UUID, uuid4
 
@@ -9,7 +9,8 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.urls import path
 
 from ....errors import BadRequest, NotFound
-from ....protocol.answer import InputPart
+from ....models import Session
+from ....protocol.answer import Answer, InputPart
 from ....store import chats
 from ....store.access import Caller
 from ...bodies import converted, json_body
@@ -19,7 +20,7 @@ from ...sessions import DecisionBody
 from ...waiting import count_stream
 from ..chats import Chat, Choice, Message, prompt_id, stop
 from ..encoder import Json
-from ..following import stream_of
+from ..following import History, stream_of
 from ..items import site_of
 from ..prompts import prompt_of, text_of
 from ..replies import Declined, Reply, Value, Verdict
@@ -52,6 +53,7 @@ class _Input(msgspec.Struct, rename="camel"):
     tools: list[Any] | None = None
     forwarded_props: Json | None = None
     resume: list[_Resume] | None = None
+    abridged: bool = False  # ours: the messages that the server knows come without their content
 
 
 def run(request: HttpRequest, caller: Caller) -> HttpResponseBase:
@@ -63,7 +65,9 @@ def run(request: HttpRequest, caller: Caller) -> HttpResponseBase:
     resume = body.resume or []
     if not (given or resume):
         raise BadRequest("prompt is required", "prompt_required")
-    posted = [Message(each.id, each.role, not (each.content or each.tool_calls)) for each in given]
+    posted = [
+        Message(each.id, each.role, not (body.abridged or each.content or each.tool_calls)) for each in given
+    ]
     chat = Chat(request, caller, body.thread_id, posted)
     count_stream(request, caller)
     outputs = [each.output for each in given if each.role == "tool"]
@@ -76,6 +80,9 @@ def run(request: HttpRequest, caller: Caller) -> HttpResponseBase:
         meant = [entry.meaning(entry.interrupt_id in questions) for entry in resume]
         chat.reply(session.id, answer, [*outputs, *meant])
     this_run = Run(body.thread_id, body.run_id, site_of(request))
+    if body.abridged:
+        held = [each for each in body.messages if _is_beyond_history(each, session)]
+        return stream_of(request, caller, *_with_history(chat, this_run, session, answer, held))
     return stream_of(request, caller, RunEncoder(this_run, body.messages, session, answer))
 
 
@@ -104,15 +111,23 @@ def connect(request: HttpRequest, caller: Caller, chat_id: str) -> HttpResponseB
     chat = Chat(request, caller, chat_id)
     count_stream(request, caller)
     this_run = Run(chat_id, request.GET.get("runId") or str(uuid4()), site_of(request))
-    branch = chat.branch()
-    if not branch:
+    if not chat.newest:
         return HttpResponse(
             this_run.without_answer(), "text/event-stream", headers={"Cache-Control": "no-store"}
         )
-    session, answer = chat.answer(branch.pop())
-    encoder = RunEncoder(
-        this_run, [prompt_message(session, this_run.site)], session, answer, after_history=True
-    )
+    return stream_of(request, caller, *_with_history(chat, this_run, *chat.answer(chat.newest.id)))
+
+
+def _is_beyond_history(message: Json, session: Session) -> bool:
+    return message["role"] in SYSTEM_ROLES or Message(message["id"], message["role"]).session_id == session.id
+
+
+def _with_history(
+    chat: Chat, this_run: Run, session: Session, answer: Answer | None, held: Sequence[Json] = ()
+) -> tuple[RunEncoder, History]:
+    """An encoder whose snapshots take the earlier turns from the database."""
+    messages = [prompt_message(session, this_run.site), *held]
+    branch = chat.branch(session.parent_id)
 
     def history() -> Iterator[bytes]:
         for earlier, its_answer in chats.answers(branch):
@@ -120,7 +135,7 @@ def connect(request: HttpRequest, caller: Caller, chat_id: str) -> HttpResponseB
             messages = [prompt_message(earlier, this_run.site), *answered]
             yield msgspec.json.encode(messages)[1:-1] + b","
 
-    return stream_of(request, caller, encoder, history)
+    return RunEncoder(this_run, messages, session, answer, after_history=True), history
 
 
 urlpatterns = [

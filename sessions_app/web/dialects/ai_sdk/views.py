@@ -99,8 +99,10 @@ def resume(request: HttpRequest, caller: Caller, chat_id: str) -> HttpResponseBa
 
 @on(SLOW)
 def messages(request: HttpRequest, caller: Caller, chat_id: str) -> HttpResponseBase:
-    if not (branch := Chat(request, caller, chat_id).branch()):
+    chat = Chat(request, caller, chat_id)
+    if not chat.newest:
         return json_reply([])
+    branch = chat.branch(chat.newest.id)
     site = site_of(request)
     listed = (
         message
