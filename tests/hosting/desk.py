@@ -21,6 +21,7 @@ from django.utils.decorators import async_only_middleware
 
 from sessions_app.api import Assistant
 from sessions_app.tools import tool
+from sessions_app.tools.output import Card, ToolOutput
 
 local = threading.local()
 trace = contextvars.ContextVar("trace", default="")
@@ -103,8 +104,14 @@ def refund(amount: int) -> str:
     return "Refunded."
 
 
+@tool
+def receipt(text: str) -> ToolOutput:
+    """Show a card."""
+    return ToolOutput(card=Card("sessions_app/demo_forecast.html", {"city": text}))
+
+
 class Helpdesk(Assistant):
-    tools = [refund]
+    tools = [refund, receipt]
 
     def get_context(self, request, data):
         return {"organisation": local.organisation, "trace": trace.get(), "data": data}

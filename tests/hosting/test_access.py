@@ -70,6 +70,8 @@ CASES = {
     "POST sessions/<session_id>/inputs/<request_id>": write(
         "sessions/{asking}/inputs/{question}", {"value": "ok"}
     ),
+    "GET sessions/<session_id>/cards/<data_id>": read("sessions/{session}/cards/{card}"),
+    "POST sessions/<session_id>/feedback": write("sessions/{session}/feedback", {"rating": "up"}),
     "POST files": own("files"),
     "GET files/<file_id>": read("files/{file}"),
     "DELETE files/<file_id>": write("files/{upload}", hidden_from=READERS),
@@ -157,7 +159,9 @@ def ids(clients):
     def last_part(session):
         return clients["owner"].get(f"/sessions/{session.id}").json()["parts"][-1]
 
-    with fake_model(f"It is {SECRET}.", Call("refund", {"amount": AMOUNT})):
+    with fake_model(
+        Call("receipt", {"text": SECRET}), f"It is {SECRET}.", Call("refund", {"amount": AMOUNT})
+    ):
         ended = create(f"Is it {SECRET}?", files=[file := upload()])
         run_sessions()
         waiting, asking = create("Refund me"), create("Survey me", assistant="survey")
@@ -166,6 +170,7 @@ def ids(clients):
         "file": file,
         "upload": upload(),
         "session": ended.id,
+        "card": clients["owner"].get(f"/sessions/{ended.id}").json()["data"][0]["dataId"],
         "conversation": ended.conversationId,
         "response": f"resp_{ended.id.replace('-', '')}",
         "waiting": waiting.id,
@@ -188,7 +193,7 @@ def state():
     theirs = Conversation.objects.filter(owner__username="owner", scope="acme")
     return (
         set(theirs.values_list("id", "title", "hidden")),
-        set(Session.objects.filter(conversation__in=theirs).values_list("id", "stopped_by")),
+        set(Session.objects.filter(conversation__in=theirs).values_list("id", "stopped_by", "rating")),
         Decision.objects.count(),
         StoredFile.objects.filter(expires_at__lte=timezone.now()).count(),
     )
