@@ -5,9 +5,9 @@ import resource
 
 import uvloop
 
-from . import capacity, scale, scenarios, targets
+from . import agents, capacity, scale, scenarios, targets
 
-PARTS = ["capacity", *(scenario.__name__ for scenario in scenarios.ALL), "scale"]
+PARTS = ["capacity", *(scenario.__name__ for scenario in scenarios.ALL), "agents", "scale"]
 
 
 def run_scenarios(chosen, kinds):
@@ -38,8 +38,10 @@ def main():
         capacity.report(args.on, args.plot)
     if chosen := [scenario for scenario in scenarios.ALL if scenario.__name__ in args.parts]:
         run_scenarios(chosen, args.on)
+    if "agents" in args.parts:
+        agents.report()
     if "scale" in args.parts:
-        scale.report([kind for kind in args.on if kind in ("sqlite", "postgres")])
+        scale.report([kind.removesuffix("-tls") for kind in args.on if kind in ("sqlite", "postgres-tls")])
 
 
 main()

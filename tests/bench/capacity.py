@@ -5,12 +5,14 @@ import uvloop
 from . import load, targets
 
 NAMES = {
-    "peer": "Node + Redis Streams",
+    "peer": "The usual peer",
+    "tuned": "The tuned peer",
     "sqlite": "Unbroken in a host, SQLite",
-    "postgres": "Unbroken in a host, PostgreSQL",
     "token": "Unbroken with a token, SQLite",
+    "peer-tls": "The usual peer, TLS model",
+    "postgres-tls": "Unbroken in a host, PostgreSQL, TLS model",
 }
-FIRST_RUNG = {"peer": 350, "sqlite": 450, "postgres": 350, "token": 480}
+FIRST_RUNG = {"peer": 330, "tuned": 1300, "sqlite": 750, "token": 830, "peer-tls": 300, "postgres-tls": 500}
 STEP = 1.05
 MOST_RUNGS = 12
 
@@ -38,11 +40,12 @@ def report(kinds, plot_to):
     loads = {kind: search(kind) for kind in kinds}
     best = {kind: max((each for each in loads[kind] if each.held), default=None) for kind in kinds}
     print(
-        "| Server | Answers held | Against the peer | CPU a token | Memory an answer |\n|---|---|---|---|---|"
+        "| Server | Answers held | Against the usual peer | CPU a token | Memory an answer |\n|---|---|---|---|---|"
     )
     for kind, held in best.items():
         if held:
-            ratio = f"{held.answers / best['peer'].answers:.1f}x" if best.get("peer") else ""
+            usual = best.get("peer-tls" if kind.endswith("-tls") else "peer")
+            ratio = f"{held.answers / usual.answers:.1f}x" if usual else ""
             cells = [NAMES[kind], held.answers, ratio, f"{held.cpu_us_a_token} µs", f"{held.kb_an_answer} KB"]
             print("|", " | ".join(map(str, cells)), "|")
     if plot_to:

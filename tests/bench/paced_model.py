@@ -1,13 +1,16 @@
-"""A chat-completions server that costs little: `python -m tests.bench.paced_model PORT`.
+"""A chat-completions server that costs little: `python -m tests.bench.paced_model PORT [CERTIFICATE]`.
 
 A prompt `COUNT tokens at RATE` gets that many chunks, at that many a second (0: all at once).
 Each token says its number and when it was due, so a reader can tell both its order and its delay.
+If the prompt goes on with `after N rounds`, it first calls the tool `lookup` that many times.
 """
 
 import asyncio
 import heapq
 import itertools
+import json
 import re
+import ssl
 import sys
 import time
 
@@ -19,7 +22,8 @@ ENVELOPE = (
     '"choices":[{"index":0,"delta":%s,"logprobs":null,"finish_reason":%s}]}\n\n'
 )
 BEFORE, AFTER = (ENVELOPE % ('{"content":"|"}', "null")).encode().split(b"|")
-ASKED = re.compile(rb"(\d+) tokens at (\d+)")
+ASKED = re.compile(rb"(\d+) tokens at (\d+)(?: after (\d+) rounds)?")
+RESULT = re.compile(rb'"role": ?"tool"')
 
 schedule = []
 tie_breaker = itertools.count()
@@ -27,6 +31,16 @@ tie_breaker = itertools.count()
 
 def framed(data):
     return b"%x\r\n%b\r\n" % (len(data), data)
+
+
+def tool_call(number):
+    function = {"name": "lookup", "arguments": json.dumps({"key": f"k{number}"})}
+    call = {"index": 0, "id": f"call{number}", "type": "function", "function": function}
+    return framed((ENVELOPE % (json.dumps({"tool_calls": [call]}), "null")).encode())
+
+
+def ending(reason):
+    return framed((ENVELOPE % ("{}", f'"{reason}"') + "data: [DONE]\n\n").encode()) + framed(b"")
 
 
 class Reply(asyncio.Protocol):
@@ -38,13 +52,16 @@ class Reply(asyncio.Protocol):
         head, _, body = self.received.partition(b"\r\n\r\n")
         size = re.search(rb"content-length: (\d+)", head.lower())
         if size and len(body) >= int(size[1]):
-            self.count, rate = map(int, ASKED.findall(body)[-1])
+            self.count, rate, rounds = (int(number or 0) for number in ASKED.findall(body)[-1])
             self.received, self.next, self.began, self.gap = b"", 0, time.time(), 1 / rate if rate else 0
             self.transport.write(
                 b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
                 + framed((ENVELOPE % ('{"role":"assistant","content":""}', "null")).encode())
             )
-            self.catch_up(self.began)
+            if (done := len(RESULT.findall(body))) < rounds:
+                self.transport.write(tool_call(done) + ending("tool_calls"))
+            else:
+                self.catch_up(self.began)
 
     def catch_up(self, now):
         out = []
@@ -54,12 +71,14 @@ class Reply(asyncio.Protocol):
         if self.next < self.count:
             heapq.heappush(schedule, (due, next(tie_breaker), self))
         else:
-            out += [framed((ENVELOPE % ("{}", '"stop"') + "data: [DONE]\n\n").encode()), framed(b"")]
+            out.append(ending("stop"))
         self.transport.write(b"".join(out))
 
 
-async def main(port):
-    await asyncio.get_running_loop().create_server(Reply, "127.0.0.1", port, backlog=4096)
+async def main(port, certificate=None):
+    if tls := certificate and ssl.create_default_context(ssl.Purpose.CLIENT_AUTH):
+        tls.load_cert_chain(certificate)
+    await asyncio.get_running_loop().create_server(Reply, "127.0.0.1", int(port), backlog=4096, ssl=tls)
     while True:
         await asyncio.sleep(0.001)
         now = time.time()
@@ -70,4 +89,4 @@ async def main(port):
 
 
 if __name__ == "__main__":
-    uvloop.run(main(int(sys.argv[1])))
+    uvloop.run(main(*sys.argv[1:]))

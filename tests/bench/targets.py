@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import psutil
+import trustme
 
 from tests.support.client import Client
 from tests.support.seed import token_of
@@ -41,13 +42,17 @@ class Target:
 
 
 @contextlib.contextmanager
-def on_server_core():
-    """Processes started in this block inherit the server's core."""
-    os.sched_setaffinity(0, [SERVER_CORE])
+def on_cores(*cores):
+    """Processes started in this block inherit them."""
+    os.sched_setaffinity(0, cores)
     try:
         yield
     finally:
         os.sched_setaffinity(0, [CLIENT_CORE])
+
+
+def on_server_core():
+    return on_cores(SERVER_CORE)
 
 
 def _start(stack, command, port, **options):
@@ -67,8 +72,8 @@ def new_site(stack, kind, **settings):
     return site, [postgres.process] if postgres else []
 
 
-def _unbroken(stack, kind, model_url):
-    site, database = new_site(stack, kind, MODEL="paced", BASE_URL=model_url)
+def _unbroken(stack, kind, model_url, env):
+    site, database = new_site(stack, kind, MODEL="paced", BASE_URL=model_url, env=env)
     if kind == "token":
         server, headers = site.serve(), {"Authorization": f"Bearer {token_of('alice')}"}
     else:
@@ -80,7 +85,7 @@ def _unbroken(stack, kind, model_url):
     return Target(server.port, [server.process, *database], server, headers)
 
 
-def _peer(stack, model_url):
+def _peer(stack, kind, model_url, env):
     if not (PEER / "node_modules").exists():
         subprocess.run(["npm", "ci", "--silent"], cwd=PEER, check=True)
     folder, redis_port, port = stack.enter_context(tempfile.TemporaryDirectory()), free_port(), free_port()
@@ -88,22 +93,36 @@ def _peer(stack, model_url):
     redis = _start(
         stack, ["redis-server", "--bind", "127.0.0.1", "--port", str(redis_port), *durable], redis_port
     )
-    env = {"PORT": str(port), "MODEL_URL": model_url, "REDIS_URL": f"redis://127.0.0.1:{redis_port}"}
-    return Target(port, [_start(stack, ["node", PEER / "server.js"], port, env=os.environ | env), redis])
+    env = env | {"PORT": str(port), "MODEL_URL": model_url, "REDIS_URL": f"redis://127.0.0.1:{redis_port}"}
+    return Target(
+        port, [_start(stack, ["node", PEER / "server.js", kind], port, env=os.environ | env), redis]
+    )
+
+
+def paced_model(stack, secure=False):
+    """Its address, and the variables that make Python and Node trust it."""
+    os.sched_setaffinity(0, [CLIENT_CORE])
+    port, env, arguments = free_port(), {}, []
+    if secure:
+        authority = trustme.CA()
+        trusted = stack.enter_context(authority.cert_pem.tempfile())
+        env = {"SSL_CERT_FILE": trusted, "NODE_EXTRA_CA_CERTS": trusted}
+        certificate = authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem
+        arguments = [stack.enter_context(certificate.tempfile())]
+    _start(stack, [sys.executable, "-m", "tests.bench.paced_model", str(port), *arguments], port, cwd=ROOT)
+    return f"{'https' if secure else 'http'}://127.0.0.1:{port}/v1", env
 
 
 @contextlib.contextmanager
-def running(kind):
+def running(name):
     """A fresh server with a paced model.
 
     `sqlite` and `postgres` are Unbroken in a host project, called with a browser's cookie. `token` is
-    the bundled project on SQLite, called with an API token.
+    the bundled project on SQLite, called with an API token. After any kind, `-tls` puts the model behind TLS.
     """
     with contextlib.ExitStack() as stack:
-        os.sched_setaffinity(0, [CLIENT_CORE])
-        port = free_port()
-        _start(stack, [sys.executable, "-m", "tests.bench.paced_model", str(port)], port, cwd=ROOT)
-        model_url = f"http://127.0.0.1:{port}/v1"
+        kind, _, secure = name.partition("-")
+        model_url, env = paced_model(stack, bool(secure))
         with on_server_core():
-            target = _peer(stack, model_url) if kind == "peer" else _unbroken(stack, kind, model_url)
+            target = (_peer if kind in ("peer", "tuned") else _unbroken)(stack, kind, model_url, env)
         yield target

@@ -1,12 +1,12 @@
-// The fastest resumable design that we know of, written as its users write it: Express and the
-// openai SDK, with each token added to a Redis Stream and then sent.
+// A resumable answer as Node's users write it: Express, with each piece of text added to a Redis Stream
+// and then sent. The argument chooses where the pieces come from.
 import express from "express";
-import OpenAI from "openai";
 import { createClient } from "redis";
+import * as sources from "./sources.js";
 
-const { PORT, MODEL_URL, REDIS_URL } = process.env;
+const { PORT, REDIS_URL } = process.env;
 const redis = await createClient({ url: REDIS_URL }).connect();
-const openai = new OpenAI({ baseURL: MODEL_URL, apiKey: "unused" });
+const pieces = sources[process.argv[2]];
 const live = new Map();
 
 async function produce(id, prompt) {
@@ -19,11 +19,8 @@ async function produce(id, prompt) {
     for (const reader of readers) reader.write(frame);
   }
   await emit({ type: "start" });
-  const messages = [{ role: "user", content: prompt }];
-  for await (const chunk of await openai.chat.completions.create({ model: "paced", messages, stream: true })) {
-    const delta = chunk.choices[0].delta.content;
-    if (delta) await emit({ type: "text_delta", delta });
-  }
+  const request = { model: "paced", messages: [{ role: "user", content: prompt }], stream: true };
+  for await (const delta of pieces(request)) if (delta) await emit({ type: "text_delta", delta });
   await emit({ type: "done" });
   live.delete(id);
   for (const reader of readers) reader.end();

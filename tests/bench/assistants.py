@@ -1,0 +1,16 @@
+from pydantic_ai import Agent
+
+from sessions_app import api
+
+
+async def lookup(key: str) -> str:
+    """Look a key up."""
+    return key * 250
+
+
+class ToolLoop(api.Assistant):
+    tools = [api.tool(lookup)]
+
+
+class OwnAgent(api.Assistant):
+    agent = Agent("openai-chat:paced", tools=[lookup])
