@@ -19,7 +19,7 @@ from django.core.exceptions import ImproperlyConfigured
 PREFIX = "UNBROKEN_"
 LISTS = {"SUBJECT_MODELS", "TOOLS", "CORS_ORIGINS"}
 JSON_VALUES = {"ASSISTANTS", "MODELS", "MCP_SERVERS", "PARAMS"}
-SWITCHES = {"GUESTS"}
+SWITCHES = {"GUESTS", "TRACE_CONTENT"}
 
 try:
     # With an explicit path: the default would search upwards from wherever this file is installed.

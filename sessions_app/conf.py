@@ -85,6 +85,7 @@ class Config(_Section):
 
     guests: bool = False
     cors_origins: list[str] = []
+    trace_content: bool = False
     file_storage: str = ""  # a key of STORAGES; otherwise files are in the database
     keep_events_days: Amount | None = None
     keep_conversations_days: Amount | None = None

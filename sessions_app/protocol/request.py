@@ -36,6 +36,7 @@ class Request(msgspec.Struct, omit_defaults=True):
     language: str = ""
     time_zone: str = ""
     continues: str = ""  # the id of a session whose cut answer this one goes on with
+    trace: dict[str, str] = {}  # the span that started it, as W3C headers
     front_end: FrontEnd = FrontEnd()
 
     @property

@@ -6,7 +6,7 @@ import logging
 from django.core.exceptions import ImproperlyConfigured
 from msgspec.structs import replace
 
-from .. import assistants
+from .. import assistants, tracing
 from ..conf import config
 from ..errors import Refusal, RunFailure
 from ..protocol.events import Cancelled, Done, Error, Terminal
@@ -17,7 +17,7 @@ from ..store.claims import Claim
 from ..store.leases import LeaseLost
 from ..store.open_log import OpenLog
 from ..tools.outcome import described
-from . import receivers, titles
+from . import receivers, spans, titles
 from .crashes import Crashes
 from .run import Run
 from .run.charges import charge_lost_requests
@@ -51,6 +51,14 @@ class Attempt:
 
     async def run(self) -> None:
         """Raises `LeaseLost` if the session turns out not to be this worker's."""
+        session = self.log.session
+        with tracing.span(f"invoke_agent {session.assistant}".strip(), session.asked.trace) as span:
+            try:
+                await self._run()
+            finally:
+                spans.describe_attempt(span, self.log, self._interrupted)
+
+    async def _run(self) -> None:
         session = self.log.session
         try:
             if not session.ended_at:

@@ -10,6 +10,7 @@ from daphne.server import Server
 from django.conf import settings
 from twisted.internet import reactor
 
+from .. import tracing
 from ..runtime import descriptors
 from . import interpreter
 from .connection import Request
@@ -103,6 +104,7 @@ def _from_proxy(application: Any) -> Any:
 def _exit(_: int) -> None:
     # Streams break and do not end, so readers reconnect; and no abandoned tool holds up the exit.
     try:
+        tracing.flush()
         logging.shutdown()
         sys.stdout.flush()
     finally:

@@ -6,6 +6,7 @@ from uuid import UUID
 from django.utils import timezone
 from msgspec import UNSET
 
+from .. import tracing
 from ..errors import Busy, NotFound, Refusal
 from ..models import LIVE, Conversation, Session
 from ..protocol.events import Note, Record, Start
@@ -38,6 +39,14 @@ def create(new: NewSession, holder: Holder | None = None, *, replace_waiting: bo
 
     With `replace_waiting`, an answer that only waits for a person, or is being stopped, is not "busy".
     """
+    with tracing.span("start_session") as span:
+        new.request.trace = tracing.carried()
+        created = _create(new, holder, replace_waiting)
+        span.set(lambda: {"unbroken.session.id": str(created.session.id)})
+        return created
+
+
+def _create(new: NewSession, holder: Holder | None, replace_waiting: bool) -> Created:
     ask = new.ask
     with db.transaction(limits.lock_name(ask.caller.owner_id, "starts")):
         if stored := earlier(ask):

@@ -40,7 +40,7 @@ def report(kinds, plot_to):
     loads = {kind: search(kind) for kind in kinds}
     best = {kind: max((each for each in loads[kind] if each.held), default=None) for kind in kinds}
     print(
-        "| Server | Answers held | Against the usual peer | CPU a token | Memory an answer |\n|---|---|---|---|---|"
+        "| Server | Answers held | Against the usual peer | CPU a token | Memory an answer |\n" + "|---" * 5
     )
     for kind, held in best.items():
         if held:

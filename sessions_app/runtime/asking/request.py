@@ -7,12 +7,14 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from ... import tracing
 from ...conf import config
 from ...protocol.events import Delta, Usage
 from ...protocol.text import byte_length, estimate_tokens
 from ...providers.base import Finish, ModelRequest, Provider, ProviderError, ToolCall, ToolsLeftOut
 from ...providers.failures import check_call_count, cut_off
 from ...tools.arguments import nested_too_deeply
+from .. import spans
 from ..timing import IdleTimer
 from .listener import Listener, Reply
 
@@ -36,7 +38,7 @@ class Request:
     async def send(self) -> Reply:
         await self.listener.begin_request(self.content.model, self.input_tokens)
         try:
-            reply = await self._read_unless_stalled()
+            reply = await self._traced()
         except BaseException as error:
             refused = isinstance(error, ProviderError) and not self.began and error.code != "stalled"
             self.listener.end_request(None if refused else self._estimate())
@@ -48,6 +50,16 @@ class Request:
             message = "The model's reply holds data that is nested too deeply to store."
             raise ProviderError(message, "model_protocol")
         return reply
+
+    async def _traced(self) -> Reply:
+        model, reply = self.content.model, None
+        with tracing.span(f"chat {model.model}", calls_out=True) as span:
+            try:
+                return (reply := await self._read_unless_stalled())
+            finally:
+                span.set(
+                    lambda: spans.of_request(model, self.reported, reply.finish.reason if reply else None)
+                )
 
     def _estimate(self) -> Usage:
         so_far = self.reported or Usage(self.input_tokens, 0)

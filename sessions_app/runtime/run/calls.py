@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from ... import tracing
 from ...protocol.events import Note, ToolApproval, ToolResult, ToolStart, ToolStatus
 from ...protocol.fold import ToolPart
 from ...protocol.sources import told
@@ -20,6 +21,7 @@ from ...tools import Outcome, Tool, ToolContext, ToolError
 from ...tools.calling import RunningCall
 from ...tools.outcome import failed
 from ...tools.progress import Reporter
+from .. import spans
 from . import closing, extras
 from .host import Host
 from .operations import Operation, Operations, Pause
@@ -134,7 +136,7 @@ class Calls:
             elif not tool:
                 outcome = Outcome("error", "Not run: this tool is no longer offered.")
             else:
-                outcome = await self._run(tool, call, operation, ran_before)
+                outcome = await self._traced(tool, call, operation, ran_before)
         except asyncio.CancelledError:
             if not self._operations.stopping and call.output is None:  # the run's own code gave it up
                 extras.close_call(self._log, closing.cut_short(call))
@@ -150,6 +152,14 @@ class Calls:
         else:
             self._log.append(closing.denial(decision, bool(call.approver)))
         return decision.approved
+
+    async def _traced(self, tool: Tool, call: ToolPart, operation: Operation, ran_before: bool) -> Outcome:
+        outcome = None
+        with tracing.span(f"execute_tool {call.name}") as span:
+            try:
+                return (outcome := await self._run(tool, call, operation, ran_before))
+            finally:
+                spans.describe_call(span, call, outcome)
 
     async def _run(self, tool: Tool, call: ToolPart, operation: Operation, ran_before: bool) -> Outcome:
         running, report = None, Reporter(partial(self.show_progress, call.tool_call_id))

@@ -10,6 +10,7 @@ import msgspec
 from asgiref.sync import iscoroutinefunction, sync_to_async
 from django.db.models import QuerySet
 
+from ... import tracing
 from ...conf import config
 from ...errors import Interrupted
 from ...protocol.text import clean
@@ -27,7 +28,12 @@ async def step(
     if not isinstance(name, str) or not 0 < len(name) <= NAME_LENGTH:
         raise TypeError(f"A step's name must be a string of 1 to {NAME_LENGTH} characters.")
     operation = operations.operation("step", clean(name))
-    return await operation.perform(partial(_carry_out, operations, host, operation, function, idempotent))
+
+    async def traced() -> Any:
+        with tracing.span(f"step {operation.began.name}"):
+            return await _carry_out(operations, host, operation, function, idempotent)
+
+    return await operation.perform(traced)
 
 
 async def _carry_out(
