@@ -3,6 +3,7 @@
 import msgspec
 
 from . import events
+from .cards import PROGRESS
 
 
 def words_of(item: events.Item) -> tuple[str, str]:
@@ -12,6 +13,8 @@ def words_of(item: events.Item) -> tuple[str, str]:
             return f"source {item.source_id}", f"{item.title} {item.url}".rstrip()
         case events.File():
             return "file", f"{item.name} ({item.media_type}, {item.size:,} bytes)"
+        case events.Data(data_id=data_id, value={"text": str(text)}) if data_id.startswith(PROGRESS):
+            return item.name, text
     return item.name, msgspec.json.encode(item.value).decode()
 
 

@@ -165,3 +165,10 @@ def test_endless_arguments_meet_the_answers_limit(impatient, model):
     piece = chunk({"tool_calls": [{"index": 0, "function": {"name": "add", "arguments": "1" * 1000}}]})
     answer = impatient.answer(impatient.create(model.script([*[piece] * 20, SILENCE])))
     assert answer["error"]["code"] == "answer_too_long"
+
+
+def test_a_stop_while_retrying_leaves_no_such_notice(alice, model):
+    session = alice.create(model.script([Status(429, "Slow down.", {"Retry-After": "30"})]))
+    assert alice.until(session, "data")[-1]["value"] == {"seconds": 30, "code": "rate_limited"}
+    alice.cancel(session)
+    assert alice.answer(session)["data"] == []

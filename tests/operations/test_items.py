@@ -31,7 +31,7 @@ def test_the_admin_site_and_the_terminal_show_them(root):
     for shown in (page, printed.getvalue(), Transcript().of_answer(log.answer_of(session))):
         assert all(line in shown for line in LINES)
     timeline = page.partition("Timeline")[2]
-    assert timeline.partition(" Id At Gap ")[0].count("progress") == 1
+    assert timeline.partition(" Id At Gap ")[0].count("progress Looking") == 1
     assert "source 1 Returns" in timeline
 
 

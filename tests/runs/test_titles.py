@@ -1,5 +1,7 @@
 """Titles from `TITLE_MODEL`."""
 
+import threading
+
 import pytest
 from asgiref.sync import sync_to_async
 
@@ -10,6 +12,7 @@ from sessions_app.runtime.titles import title_in
 from sessions_app.store import conversations, tallies
 from tests.operations.staff import APP, signed_in
 from tests.runs.support import ask
+from tests.support.model_server import DONE, STOP
 
 asked = []
 
@@ -98,3 +101,23 @@ def test_a_users_title_stays_and_so_do_the_first_words_if_the_model_fails(user, 
 )
 def test_a_title_is_one_plain_line(db, reply, title):
     assert title_in(reply) == title
+
+
+@pytest.mark.slow
+def test_a_slow_title_delays_no_answer_and_reaches_the_feed(make_site, model, database):
+    alice = make_site(database, **model.settings, TITLE_MODEL="scripted").serve().client()
+    told, written = f"User: Tides on {database}?\n\nAssistant: Hello.", threading.Event()
+    model.scripts[told], model.requests[told] = ([written, "Moon", STOP, DONE],), []
+    with alice.stream("GET", "/chat/feed") as feed:
+        lines = feed.iter_lines()
+        session = alice.create(f"Tides on {database}?")
+        conversation = alice.answer(session)["conversationId"]
+        assert alice.answer(alice.follow_up(session))["phase"] == "completed"
+        later = alice.snapshot(alice.create())["conversationId"]
+        next(line for line in lines if later in line)  # so the feed has told of all that came before
+        written.set()
+        next(line for line in lines if conversation in line)
+        assert alice.get(f"/conversations/{conversation}").json()["title"] == "Moon"
+    assert [each["id"] for each in alice.get("/conversations?q=moon").json()["conversations"]] == [
+        conversation
+    ]
