@@ -1,1 +1,1 @@
-from tests.runs.conftest import install, user  # noqa: F401
+from tests.runs.conftest import crash, install, user  # noqa: F401

@@ -9,14 +9,13 @@ from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 
 from sessions_app import api
 from sessions_app.models import Session
-from tests.runs.support import parts
-from tests.runs.test_crashes import crash, run_to_the_end  # noqa: F401
+from tests.runs.support import parts, run_to_the_end
 
 ROUNDS = [["plain", "approved", "asking", "wrong"], ["plain"]]
 
 
 @pytest.mark.slow
-def test_nothing_runs_or_is_said_twice(install, user, crash):  # noqa: F811
+def test_nothing_runs_or_is_said_twice(install, user, crash):
     effects = Counter()
 
     async def play(messages, info):
