@@ -4,12 +4,14 @@ import difflib
 import re
 from collections.abc import Callable, Iterator, Mapping
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import msgspec
 from django.conf import settings
 from django.core.checks import CheckMessage, Error, Warning
 from django.core.exceptions import ImproperlyConfigured
+from django.core.files.storage import FileSystemStorage, storages
 from django.utils.module_loading import import_string
 
 from ..conf import Config, McpServer, Model, config
@@ -81,11 +83,31 @@ def _check_values(values: Config) -> Iterator[CheckMessage]:
                 "Write each in lower case as scheme://host[:port], with no path, final slash or wildcard.",
                 id="unbroken.E005",
             )
+    if values.file_storage:
+        yield from _check_storage(values.file_storage)
     if values.keep_conversations_days == 0:
         yield Warning(
             "KEEP_CONVERSATIONS_DAYS is 0, so each prune deletes every conversation that is at rest.",
             "To keep them for ever, leave it unset.",
             id="unbroken.W001",
+        )
+
+
+def _check_storage(name: str) -> Iterator[CheckMessage]:
+    try:
+        storage = storages[name]
+    except ImproperlyConfigured as error:
+        hint = "Name a key of STORAGES, or leave it unset to keep files in the database."
+        yield Error(f"FILE_STORAGE cannot be used: {error}", hint, id="unbroken.E002")
+        return
+    served = [Path(root).resolve() for root in (settings.MEDIA_ROOT, settings.STATIC_ROOT) if root]
+    if isinstance(storage, FileSystemStorage) and any(
+        map(Path(storage.location).resolve().is_relative_to, served)
+    ):
+        yield Warning(
+            f"FILE_STORAGE, {name}, is under MEDIA_ROOT or STATIC_ROOT, which may be served to anyone.",
+            "Name a storage whose location is not served.",
+            id="unbroken.W007",
         )
 
 

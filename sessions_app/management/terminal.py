@@ -10,6 +10,7 @@ from ..protocol import events, items
 from ..protocol.answer import event_of
 from ..protocol.events import Record
 from ..protocol.fold import Answer, InputPart, ReasoningPart, TextPart, ToolPart
+from ..protocol.request import File
 from ..store.log import Entry
 from ..store.log_file import readable
 from ..store.packs import UNREADABLE
@@ -25,6 +26,14 @@ _CUT_SHORT = {
 def harmless(text: str) -> str:
     """Unsafe characters as `\\uXXXX`, which also leaves JSON with the same value."""
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def attachments(files: object) -> str:
+    """A line for each of the prompt's files. An exported log may hold anything here, or nothing."""
+    found = msgspec.convert(files or [], list[File])
+    return "".join(
+        harmless(f"[attached: {each.name} ({each.media_type}, {each.size:,} bytes)]\n") for each in found
+    )
 
 
 def without_withdrawn(entries: list[Entry]) -> list[Entry]:

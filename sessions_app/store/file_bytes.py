@@ -1,17 +1,21 @@
 """Where a file's bytes are: in rows of bounded size, or in the Django storage that `FILE_STORAGE` names."""
 
 import io
-from collections.abc import Iterator
+import logging
+from collections.abc import Generator, Iterator, Sequence
 from functools import partial
+from itertools import islice
 from typing import IO, Any, Literal
+from uuid import UUID
 
 from django.core.files import File
 from django.core.files.storage import storages
 
-from ..conf import config
 from ..errors import NotFound
 from ..models import FileChunk, StoredFile
-from . import db, sql
+from . import db, removal, sql
+
+logger = logging.getLogger(__name__)
 
 Form = Literal["content", "text"]  # the text is a PDF's
 
@@ -30,10 +34,10 @@ def write(file: StoredFile, form: Form, source: IO[bytes]) -> None:
     if file.storage:
         if (saved := storages[file.storage].save(key := _key(file, form), File(source))) != key:
             storages[file.storage].delete(saved)
-            raise RuntimeError(f"The storage {config().file_storage} must keep the names that it is given.")
+            raise RuntimeError(f"The storage {file.storage} must keep the names that it is given.")
         return
     rows = (FileChunk(file=file, form=form, number=n, data=data) for n, data in enumerate(chunks_of(source)))
-    while some := [row for _, row in zip(range(CHUNKS_AT_ONCE), rows, strict=False)]:
+    while some := list(islice(rows, CHUNKS_AT_ONCE)):
         with db.transaction():
             for row in some:
                 sql.insert(row)
@@ -49,17 +53,24 @@ def opened(file: StoredFile, form: Form = "content") -> IO[bytes]:
         raise NotFound("file") from None
 
 
-def erase(file: StoredFile) -> Iterator[None]:
-    """One short transaction a step."""
-    if file.storage:
-        for form in ("content", "text") if file.kind == "pdf" else ("content",):
-            storages[file.storage].delete(_key(file, form))
-        return
-    rows = FileChunk.objects.filter(file=file)
-    while numbers := list(rows.order_by("number").values_list("number", flat=True)[: 2 * CHUNKS_AT_ONCE]):
+def erase(files: Sequence[StoredFile]) -> Generator[None, None, list[UUID]]:
+    """One short transaction, or one file in a storage, a step. Returns those whose bytes are gone."""
+    erased = [file.id for file in files if not file.storage]
+    rows = FileChunk.objects.filter(file__in=erased)
+    while some := list(rows.values_list("pk", flat=True)[: 2 * CHUNKS_AT_ONCE]):
         with db.transaction():
-            rows.filter(number__lte=numbers[-1]).delete()
+            removal.delete_rows(FileChunk.objects.filter(pk__in=some))
         yield
+    for file in (each for each in files if each.storage):
+        try:
+            for form in ("content", "text") if file.kind == "pdf" else ("content",):
+                storages[file.storage].delete(_key(file, form))
+        except Exception:  # a storage that is away must not hold up the rest of a worker's chores
+            logger.exception("The file %s could not be erased from the storage %s.", file.id, file.storage)
+        else:
+            erased.append(file.id)
+        yield
+    return erased
 
 
 def _key(file: StoredFile, form: str) -> str:

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import timedelta
 from typing import IO, Any
 from uuid import UUID
 
@@ -16,6 +17,8 @@ from ..protocol.text import clean
 from . import db, file_bytes
 
 ROWS_AT_ONCE = 100
+REMOVED_AT_ONCE = 20
+RETRY = timedelta(minutes=10)  # after a crash, or if the storage would not erase it
 
 
 class OpenableFile(File, frozen=True):
@@ -116,20 +119,19 @@ def adopt(browser: str, user: Any) -> None:
 
 
 def remove_expired() -> Iterator[None]:
-    while rows := list(expired()[:ROWS_AT_ONCE]):
-        for row in rows:
-            with db.transaction():
-                # A message that was stored in the file's last moment has kept it.
-                doomed = expired().filter(id=row.id).update(whole=False)
-            if doomed:
-                yield from file_bytes.erase(row)
-                with db.transaction():
-                    Attachment.objects.filter(file=row).delete()
-                    row.delete()
-            yield
+    while file_ids := list(_expired().values_list("id", flat=True)[:REMOVED_AT_ONCE]):
+        doomed = StoredFile.objects.filter(id__in=file_ids, whole=False)
+        with db.transaction():
+            # Asked again: a message that was stored in a file's last moment has kept it.
+            _expired().filter(id__in=file_ids).update(whole=False, expires_at=timezone.now() + RETRY)
+        erased = yield from file_bytes.erase(list(doomed))
+        with db.transaction():
+            Attachment.objects.filter(file__in=erased).delete()
+            StoredFile.objects.filter(id__in=erased).delete()
+        yield
 
 
-def expired() -> QuerySet[StoredFile]:
+def _expired() -> QuerySet[StoredFile]:
     return StoredFile.objects.filter(expires_at__lte=timezone.now())
 
 

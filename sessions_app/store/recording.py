@@ -40,9 +40,16 @@ def saved_text(session: Session) -> str:
         return ""
 
 
+def _files_of(session: Session) -> Any:
+    try:
+        return msgspec.to_builtins(session.asked.files)
+    except msgspec.DecodeError:  # the log is still of use
+        return []
+
+
 def row_of(session_id: UUID) -> dict[str, Any]:
     """The session's row, in a snapshot's names. Raises `Session.DoesNotExist`."""
-    row = undeleted_sessions().defer("notes", "request").get(id=session_id)
+    row = undeleted_sessions().defer("notes").get(id=session_id)
     return {
         "id": str(row.id),
         "conversationId": str(row.conversation_id),
@@ -53,6 +60,7 @@ def row_of(session_id: UUID) -> dict[str, Any]:
         "lastEventId": row.last_event_id and str(row.last_event_id),
         "pruned": row.pruned,
         "prompt": row.prompt,
+        "files": _files_of(row),
         "text": row.text or (saved_text(row) if row.packed else ""),
         "answer": row.answer,  # once it has ended, its saved fold
     }

@@ -28,19 +28,24 @@ def phone_photo():
     return saved.getvalue()
 
 
-def pdf(*pages, padding=0, trailer=""):
-    """One line of text on each page. `padding` is bytes that no page uses."""
+def pdf(*pages, padding=0, trailer="", drawn="", typed=""):
+    """One line of text on each page. `padding` is bytes that no page uses, and `typed` is a form's field."""
+    field = f"[{5 + 2 * len(pages)} 0 R]" if typed else "[]"
+    form = f"/AcroForm<</Fields{field}/DR<</Font<</F 3 0 R>>>>>>" if typed else ""
     kids = " ".join(f"{5 + 2 * n} 0 R" for n in range(len(pages)))
     objects = [
-        b"<</Type/Catalog/Pages 2 0 R>>",
+        f"<</Type/Catalog/Pages 2 0 R{form}>>".encode(),
         f"<</Type/Pages/Count {len(pages)}/Kids[{kids}]>>".encode(),
         b"<</Type/Font/Subtype/Type1/BaseFont/Helvetica/Encoding/WinAnsiEncoding>>",
         _stream(os.urandom(padding)),
     ]
     for text in pages:
-        page = f"/Parent 2 0 R/MediaBox[0 0 612 792]/Contents {len(objects) + 2} 0 R"
+        page = f"/Parent 2 0 R/Annots{field}/MediaBox[0 0 612 792]/Contents {len(objects) + 2} 0 R"
         objects.append(f"<</Type/Page{page}/Resources<</Font<</F 3 0 R>>>>>>".encode())
-        objects.append(_stream(f"BT /F 12 Tf 72 720 Td ({text}) Tj ET".encode("cp1252")))
+        objects.append(_stream(f"{drawn} BT /F 12 Tf 72 720 Td ({text}) Tj ET".encode("cp1252")))
+    objects.append(
+        f"<</Subtype/Widget/FT/Tx/T(name)/V({typed})/DA(/F 12 Tf 0 g)/F 4/Rect[72 600 300 620]>>".encode()
+    )
     body, places = bytearray(b"%PDF-1.4\n%\xe2\xe3\xcf\xd3\n"), []
     for number, each in enumerate(objects, 1):
         places.append(len(body))

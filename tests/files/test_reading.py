@@ -87,6 +87,9 @@ def test_pdfs():
     facts, text = read(b"\xef\xbb\xbf\n" + pdf("One", "Two"))
     assert (facts.pages, facts.scanned_pages, text) == (2, 0, b"[Page 1]\nOne\n\n[Page 2]\nTwo\n\n")
     assert read(scanned_pdf())[0].scanned_pages == 1
+    scan = "q 612 0 0 792 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G ID x EI Q"
+    assert read(pdf("Scanned by an app", drawn=scan))[0].scanned_pages == 1
+    assert b"Ada" in read(pdf("Name:", typed="Ada"))[1]
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from ...protocol.events import Record
 from ...store import log_file, verify
 from ...store.log import Entry
 from ...store.recording import Recording, id_range, undeleted_sessions
-from ..terminal import Transcript, harmless, without_withdrawn
+from ..terminal import Transcript, attachments, harmless, without_withdrawn
 
 POLL_SECONDS = 0.1
 
@@ -102,6 +102,8 @@ class Command(BaseCommand):
             raise CommandError(f"{failed} of the {played} logs had faults.")
 
     def _replay_one(self, recording: Recording, session_id: UUID | None, options: dict[str, Any]) -> None:
+        if options["format"] == "text" and not options["after"]:
+            self._print(attachments(recording.session.get("files")))
         if recording.pruned:
             self._print_saved(recording, options)
         else:

@@ -14,10 +14,11 @@ from django.utils.translation import gettext as _
 from ...errors import NotFound
 from ...files.names import file_name
 from ...models import Conversation, Session
-from ...protocol.answer import SourceItem
+from ...protocol.answer import FileItem, SourceItem
 from ...protocol.cards import CARD, PROGRESS
 from ...protocol.fold import Answer, InputPart, Part, ReasoningPart, TextPart
 from ...protocol.phases import LIVE_PHASES, Phase
+from ...protocol.request import File
 from ...store import access, log
 from ...store.access import Caller
 from ...store.branches import Tree
@@ -81,7 +82,10 @@ def _markdown(conversation: Conversation, ids: list[UUID], language: str | None)
 def _turn(session: Session) -> Iterator[Block]:
     answer = log.answer_of(session)
     yield "## " + _("You")
-    yield fenced(session.prompt, "text")
+    if session.asked.files:
+        yield "\n".join(map(_file, session.asked.files))
+    if session.prompt:
+        yield fenced(session.prompt, "text")
     yield f"## {escaped(answer.answered_by or session.model)}"
     for part in answer.parts:
         yield from _part(part)
@@ -119,9 +123,13 @@ def _items(answer: Answer) -> Iterator[Block]:
         elif not datum.data_id.startswith(PROGRESS):
             yield f"**{escaped(datum.name)}**"
             yield fenced(_readable(datum.value), "json")
-    lines = [f"- {escaped(file.name)} ({escaped(file.media_type)})" for file in answer.output_files]
+    lines = [_file(file) for file in answer.output_files]
     if lines := lines + [_source(source) for source in answer.sources]:
         yield "\n".join(lines)
+
+
+def _file(file: File | FileItem) -> str:
+    return f"- {escaped(file.name)} ({escaped(file.media_type)})"
 
 
 def _source(source: SourceItem) -> str:
