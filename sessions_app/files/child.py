@@ -37,7 +37,7 @@ def read(source: BinaryIO, output: BinaryIO) -> Facts:
 
 
 def main(descriptor: int, seconds: int, memory: int, output_bytes: int) -> None:
-    os.nice(10)  # live answers come first
+    os.nice(4)  # live answers come first
     for limit, most in [
         (resource.RLIMIT_CPU, seconds),
         (resource.RLIMIT_AS, memory),

@@ -32,12 +32,14 @@ def examine(source: IO[bytes], output: IO[bytes]) -> Facts:
                 stdin=source,
                 capture_output=True,
                 pass_fds=[output.fileno()],
-                # None of the server's keys. Each of glibc's arenas would count toward the limit on memory.
-                env={"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), "MALLOC_ARENA_MAX": "1"},
+                env=_environment(),
+                start_new_session=True,  # a Ctrl-C lets the server finish its requests, and so this too
                 timeout=SECONDS,
             )
-    except subprocess.TimeoutExpired:
-        raise too_complex() from None
+    except subprocess.TimeoutExpired:  # with CPU time to spare, so the file is not to blame
+        raise Unreadable(
+            "could not be read in time: the server is busy. Try again.", "overloaded", 503
+        ) from None
     # PDFium aborts when it runs out of memory.
     if -child.returncode in (signal.SIGXCPU, signal.SIGKILL, signal.SIGABRT, signal.SIGTRAP, signal.SIGILL):
         raise too_complex()
@@ -50,3 +52,11 @@ def examine(source: IO[bytes], output: IO[bytes]) -> Facts:
     if isinstance(told, tuple):
         raise Unreadable(*told)
     return told
+
+
+def _environment() -> dict[str, str]:
+    """Enough to start Python, and none of the server's keys."""
+    needed = {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PYTHONHOME") if name in os.environ}
+    path = os.pathsep.join(map(os.path.abspath, sys.path))
+    # Each of glibc's arenas would count toward the limit on memory.
+    return needed | {"PYTHONPATH": path, "MALLOC_ARENA_MAX": "1"}

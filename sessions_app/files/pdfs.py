@@ -15,22 +15,26 @@ TIDIED = str.maketrans({"\r": None, "\0": None, "\x02": "-", "\ufffe": "-"})
 
 def read_pdf(source: BinaryIO, output: BinaryIO) -> Facts:
     try:
-        document = pypdfium2.PdfDocument(source)
-        facts = Facts("pdf", "application/pdf", pages=len(document))
-        document.init_forms()
-        for number in range(1, facts.pages + 1):
-            page = _flattened(document, number - 1)
-            text = page.get_textpage().get_text_range().translate(TIDIED).strip()
-            if _is_scanned(page, text):
-                text = f"{SCANNED}\n{text}".strip()
-                facts.scanned_pages += 1
-            facts.text_size += output.write(f"[Page {number}]\n{text}\n\n".encode(errors="replace"))
-            page.close()
+        with pypdfium2.PdfDocument(source) as document:
+            return _write_text(document, output)
     except pypdfium2.PdfiumError as error:
         if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
             message = "is a PDF that is locked with a password. Save a copy without one, and attach that."
             raise Unreadable(message, "locked_file") from None
         raise Unreadable("is a damaged PDF, and cannot be read.") from None
+
+
+def _write_text(document: pypdfium2.PdfDocument, output: BinaryIO) -> Facts:
+    facts = Facts("pdf", "application/pdf", pages=len(document))
+    document.init_forms()
+    for number in range(1, facts.pages + 1):
+        page = _flattened(document, number - 1)
+        text = page.get_textpage().get_text_range().translate(TIDIED).strip()
+        if _is_scanned(page, text):
+            text = f"{SCANNED}\n{text}".strip()
+            facts.scanned_pages += 1
+        facts.text_size += output.write(f"[Page {number}]\n{text}\n\n".encode(errors="replace"))
+        page.close()
     return facts
 
 

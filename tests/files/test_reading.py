@@ -126,7 +126,7 @@ def test_the_child_is_held_to_its_limits(monkeypatch, limit, most, content):
     monkeypatch.setattr(examining, limit, most)
     with tempfile.TemporaryFile(buffering=0) as source, tempfile.TemporaryFile() as output:
         source.write(content())
-        with pytest.raises(Unreadable, match="too much time or memory"):
+        with pytest.raises(Unreadable, match="is busy" if limit == "SECONDS" else "too much time or memory"):
             examining.examine(source, output)
 
 
