@@ -45,7 +45,10 @@ def unbroken_answer(context: template.Context, session_id: object) -> str:
 
     def shown_to(request: HttpRequest, caller: Caller) -> turns.Context:
         session = access.session(caller, access.parse_id(session_id))
-        return {"snapshot": turns.shell_snapshot(session), **turns.rights(caller, session.conversation)}
+        return {
+            "snapshot": turns.shell_snapshot(request, session),
+            **turns.rights(caller, session.conversation),
+        }
 
     return _embed(context, "answer", shown_to)
 
@@ -64,7 +67,7 @@ def unbroken_chat(
         thread: turns.Context = {"missing": bool(conversation_id)}
         with contextlib.suppress(NotFound):
             opened = conversation_of(caller, conversation_id)
-            thread = turns.latest(caller, opened)
+            thread = turns.latest(request, caller, opened)
             if not (assistant or data):
                 name, encoded = opened.assistant, opened.data or encoded
         return pages.chat(request, caller, places.embedding(request, name, encoded)) | thread

@@ -1,34 +1,17 @@
 // Shows a reducer state in an answer's shell. It makes no request, so the admin's replay uses it too.
 
-import { questionCard, readable, toolCard } from "./cards.js";
-import { copy, duration, nameOf, onAction, part, setText, showOnly, word } from "./dom.js";
-import { loadMarkdown, proseIn } from "./prose.js";
+import { readable } from "./cards.js";
+import { copy, duration, nameOf, onAction, patch, setText, showOnly, word } from "./dom.js";
+import { KINDS, partsOf } from "./parts.js";
+import { loadMarkdown } from "./prose.js";
 import { isOver, phaseOf } from "./reducer.js";
+import { sourceItem } from "./sources.js";
 
 const WITHDRAW_MS = 1500; // as long as its animation
 
-function textPart({ repaint }) {
-  const element = part("text");
-  const show = proseIn(element, repaint);
-  return { element, update: ({ text }, growing) => show(text, !growing) };
-}
-
-function reasoningPart({ repaint }) {
-  const element = part("reasoning");
-  const show = proseIn(element.querySelector(".ub-markdown"), repaint);
-  element.addEventListener("toggle", repaint);
-  return {
-    element,
-    update({ text }, growing) {
-      showOnly(element, "data-when", growing ? "growing" : "whole");
-      return !element.open || show(text, !growing);
-    },
-  };
-}
-
-const PARTS = { text: textPart, reasoning: reasoningPart, tool: toolCard, input: questionCard };
-
 const dataOf = (answer, name) => answer?.data?.findLast((each) => each.name === name)?.value;
+
+const whyLeftOut = ({ name, why, message }) => word(`left_out_${why}`, name) ?? message;
 
 /** Whether it is the model, and not a tool or a person, that has to act next. */
 const modelsTurn = ({ answer }) => !answer?.parts.some((each) => /^(running|awaiting_)/.test(each.status));
@@ -43,6 +26,7 @@ function noticesOf(state) {
     answer?.answeredBy && "fallback",
     dataOf(answer, "tools_missing") && "tools_missing",
     dataOf(answer, "tools_left_out") && "tools_left_out",
+    dataOf(answer, "files_left_out") && "files_left_out",
   ];
   if (isOver(state)) return [...always, phase, answer.finishReason];
   if (phase === "failed") return [...always, connection.reason];
@@ -72,15 +56,17 @@ export class AnswerView {
   #restUntil = 0;
   #viewer;
   #output;
+  #sources;
   #retry = null; // the wait that is being counted down, and when it ends
   #tick;
 
-  constructor(element) {
+  /** `fileUrl(id)` makes files links, and `cards` has the HTML of the host's cards by their ids. */
+  constructor(element, { fileUrl, cards = {} } = {}) {
     this.#element = element;
     loadMarkdown();
     const { readonly, owner } = element.dataset;
     const repaint = () => this.render(this.#state);
-    this.#viewer = { mayWrite: readonly === undefined, owner, approvers: {}, repaint };
+    this.#viewer = { mayWrite: readonly === undefined, owner, approvers: {}, cards, fileUrl, repaint };
     onAction(element, { "copy-code": (button) => copy(button, codeOf(button.closest(".ub-code"))) });
   }
 
@@ -95,7 +81,8 @@ export class AnswerView {
     element.toggleAttribute("data-taken-back", Boolean(state.answer?.takenBack));
     this.#renderNotices(state);
     this.#renderOutput(state.answer?.output ?? null);
-    element.querySelector(".ub-working").hidden = !this.#awaitsModel(state);
+    this.#renderSources(state.answer?.sources);
+    element.querySelector(":scope > .ub-working").hidden = !this.#awaitsModel(state);
     // A block that cannot be cut makes repaints slow; then they are also rare.
     this.#restUntil = performance.now() + 2 * (performance.now() - began);
     if (!caughtUp) this.renderSoon(() => this.#state);
@@ -115,6 +102,11 @@ export class AnswerView {
     this.renderSoon(() => this.#state);
   }
 
+  showCards(cards) {
+    Object.assign(this.#viewer.cards, cards);
+    this.renderSoon(() => this.#state);
+  }
+
   #renderNotices(state) {
     const { answer, connection } = state;
     const texts = {
@@ -124,11 +116,12 @@ export class AnswerView {
       refusal: connection.message,
       "answered-by": answer?.answeredBy,
       servers: [dataOf(answer, "tools_missing")?.servers].flat().join(", "),
+      files: dataOf(answer, "files_left_out")?.files?.map(whyLeftOut).join("\n"),
       stopped: answer?.stoppedBy ? word("stopped_by", nameOf(answer.stoppedBy)) : word("stopped"),
       retrying: this.#countDown(!isOver(state) && dataOf(answer, "retrying")),
     };
     showOnly(this.#element, "data-notice", ...noticesOf(state), answer?.summary && "summary");
-    for (const slot of this.#element.querySelectorAll("[data-text]"))
+    for (const slot of this.#element.querySelectorAll(":scope > [data-notice] [data-text]"))
       setText(slot, String(texts[slot.dataset.text] ?? ""));
   }
 
@@ -151,14 +144,23 @@ export class AnswerView {
     frame.lastElementChild.replaceChildren(frame.hidden ? "" : readable(output));
   }
 
+  #renderSources(sources) {
+    if (sources === this.#sources) return;
+    const frame = this.#element.querySelector(":scope > .ub-sources");
+    const list = frame.lastElementChild.cloneNode();
+    for (const source of (this.#sources = sources) ?? []) list.append(sourceItem(source));
+    frame.hidden = !list.firstChild;
+    patch(frame.lastElementChild, list);
+  }
+
   #awaitsModel(state) {
     const writing = ["text", "reasoning"].includes(state.answer?.parts.at(-1)?.type);
     return !writing && modelsTurn(state) && ["idle", "streaming"].includes(phaseOf(state));
   }
 
   #renderParts(state, recovered) {
-    // A newer server may send kinds of part that this page does not know.
-    const parts = (state.answer?.parts ?? []).filter((each) => Object.hasOwn(PARTS, each.type));
+    const { answer } = state;
+    const parts = partsOf(answer);
     const ids = new Set(parts.map((each) => each.firstEventId));
     for (const [id, { element }] of this.#parts) {
       if (ids.has(id)) continue;
@@ -171,14 +173,13 @@ export class AnswerView {
     for (const each of parts) {
       let view = this.#parts.get(each.firstEventId);
       if (!view) {
-        view = PARTS[each.type](this.#viewer);
+        view = KINDS[each.type](this.#viewer);
         this.#parts.set(each.firstEventId, view);
         if (before) before.after(view.element);
         else this.#element.querySelector(".ub-parts").prepend(view.element);
       }
-      const growing =
-        each === parts.at(-1) && Number(each.firstEventId) > Number(state.answer.settledEventId);
-      caughtUp = view.update(each, growing) && caughtUp;
+      const growing = each === answer.parts.at(-1) && Number(each.firstEventId) > Number(answer.settledEventId);
+      caughtUp = view.update(each, { growing, answer }) && caughtUp;
       before = view.element;
     }
     return caughtUp;

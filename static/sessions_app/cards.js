@@ -33,7 +33,8 @@ export function toolCard(viewer) {
   let [shown, approver] = [];
   return {
     element,
-    update(call) {
+    update(call, { answer } = {}) {
+      setText(find(".ub-progress"), call.status === "running" ? progressOf(answer, call) : "");
       if (call === shown && approver === viewer.approvers[call.approver]) return true;
       approver = viewer.approvers[call.approver];
       const waits = call.status === "awaiting_approval";
@@ -46,6 +47,7 @@ export function toolCard(viewer) {
       const status = call.undecided ? "undecided" : call.status;
       const decider = (call.approver ? approver?.mayDecide : viewer.mayWrite) ? "reader" : "other";
       Object.assign(element.dataset, { call: call.toolCallId, status });
+      element.toggleAttribute("data-front-end", Boolean(call.frontEnd));
       showOnly(element, "data-when", status, call.output !== null && "answered", waits && decider);
       setText(find(".ub-tool-name"), call.name);
       setText(find(".ub-tool-output"), call.output ?? "");
@@ -57,6 +59,9 @@ export function toolCard(viewer) {
     },
   };
 }
+
+const progressOf = ({ data }, { toolCallId }) =>
+  data.find(({ dataId }) => dataId === `progress:${toolCallId}`)?.value.text ?? "";
 
 const waitsFor = ({ owner }, permission) =>
   permission ? word("waits_for_permission", permission) : word(owner ? "waits_for" : "waits", nameOf(owner));

@@ -3,6 +3,9 @@
 const templates = new Map();
 let words;
 
+// A host's card may use the same attributes for ends of its own.
+const OURS = ":not(.ub-hosts-card *)";
+
 /** A copy of `<template data-part="name">`. */
 export function part(name) {
   if (!templates.has(name)) templates.set(name, document.querySelector(`template[data-part="${name}"]`));
@@ -33,10 +36,13 @@ export function duration(seconds) {
 
 /** Show those descendants whose `attribute` is one of `names`, and hide the others that have it. */
 export function showOnly(root, attribute, ...names) {
-  for (const element of root.querySelectorAll(`[${attribute}]`)) {
+  for (const element of root.querySelectorAll(`[${attribute}]${OURS}`)) {
     element.toggleAttribute("hidden", !names.includes(element.getAttribute(attribute)));
   }
 }
+
+/** To the web, to mail, or to a path of this site. */
+export const isSafeLink = (url) => /^(https?:\/\/|mailto:|\/(?![/\\]))/i.test(url);
 
 export function setText(element, text) {
   if (element.textContent !== text) element.textContent = text;
@@ -45,7 +51,7 @@ export function setText(element, text) {
 /** Call `handlers[action]` when a `[data-action]` inside `root` is clicked. */
 export function onAction(root, handlers) {
   root.addEventListener("click", (event) => {
-    const control = event.target.closest("[data-action]");
+    const control = event.target.closest(`[data-action]${OURS}`);
     if (control && control.ariaDisabled !== "true") handlers[control.dataset.action]?.(control, event);
   });
 }

@@ -15,16 +15,18 @@ export const loadMarkdown = () =>
     import("./vendor/get-east-asian-width/lookup.js"),
   ]).then(([module]) => ({ GrowingMarkdown } = module), console.warn));
 
-/** A function `(text, isWhole)` that shows text in the element, and returns whether it has caught up. */
+/** A function `(text, isWhole, sources)` that shows text in the element, and returns whether it has caught up. */
 export function proseIn(element, repaint) {
   let markdown;
   if (!GrowingMarkdown) loadMarkdown().then(repaint);
-  return (text, isWhole) => {
+  return (text, isWhole, sources) => {
     if (element.classList.toggle("ub-plain", !GrowingMarkdown)) {
       setText(element, text);
       return true;
     }
     if (!markdown) element.replaceChildren();
-    return (markdown ??= new GrowingMarkdown(element)).update(text, isWhole);
+    markdown ??= new GrowingMarkdown(element);
+    if (sources) markdown.cite(sources);
+    return markdown.update(text, isWhole);
   };
 }

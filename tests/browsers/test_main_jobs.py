@@ -3,6 +3,7 @@
 import threading
 
 import pytest
+from PIL import Image
 from selenium.webdriver import Keys
 
 from tests.browsers.window import BOX
@@ -101,6 +102,24 @@ def test_an_edit_makes_a_version(window, model):
     window.reaches("completed")
     window.click("[aria-label='Previous version']")
     window.shows(".ub-text", "first")
+
+
+def test_files_go_in_and_a_card_with_sources_comes_out(window, model, tmp_path):
+    Image.new("RGB", (60, 40), "teal").save(photo := tmp_path / "photo.png")
+    picker = window.run("return document.querySelector('.ub-composer [type=file]')")
+    window.run("arguments[0].hidden = false", picker)  # or WebKit's driver will not use it
+    picker.send_keys(str(photo))
+    window.find("[data-state=ready] img")
+    window.reload()
+    found = [call("find_order", {"customer": "Ann"}), CALLS]
+    window.ask(model.script(found, ["Shipped [1].", STOP]))
+    window.reaches("completed")
+    window.shows(".ub-hosts-card h3, .ub-citation a", "Order 7", "[1]")
+    window.click("unbroken-files > a")
+    wait_for(lambda: window.find("dialog img").get_property("naturalWidth") == 60, what="the picture")
+    window.act("close-picture")
+    window.act("rate")
+    window.find("[value=down][aria-pressed=true]")
 
 
 def test_a_chat_is_found_renamed_and_deleted(window, alice):

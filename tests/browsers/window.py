@@ -25,12 +25,17 @@ class Window:
 
     def go(self, path):
         self.driver.get(self.url + path)
-        self.run(WATCH)
-        return self
+        return self._loaded()
 
     def reload(self):
         self.driver.refresh()
+        self._loaded()
+
+    def _loaded(self):
         self.run(WATCH)
+        # WebKit's driver returns as soon as the HTML is parsed, when no script of the page has run yet.
+        wait_for(lambda: self.run("return document.readyState") == "complete", what="the page's scripts")
+        return self
 
     def faults(self):
         return self.run("return sessionStorage.faults ?? ''").splitlines()

@@ -1,6 +1,7 @@
 """Settings and URLs of the bundled project, with pages that stand for a host's own."""
 
 import os
+from pathlib import Path
 
 from django.http import HttpResponse
 from django.template import RequestContext, Template
@@ -10,6 +11,7 @@ from config.settings import *  # noqa: F403
 
 ROOT_URLCONF = __name__
 CSRF_USE_SESSIONS = "IN_SESSION" in os.environ
+TEMPLATES[0]["DIRS"].append(Path(__file__).parent / "templates")  # noqa: F405
 
 PAGE = """{% load unbroken %}<!doctype html><html lang="en"><title>Shop</title>
 <style>p, button { color: rgb(200, 0, 0); font-size: 30px }</style>

@@ -14,7 +14,7 @@ SET_UP = """async () => {
   const shell = document.querySelector("unbroken-answer");
 
   // Feeds a text in deltas, and renders after every so many. Returns the text's element.
-  window.grow = (text, { size = 5, every = 1, end = true, check = () => {} } = {}) => {
+  window.grow = (text, { size = 5, every = 1, end = true, cited = false, check = () => {} } = {}) => {
     document.querySelector(".shown")?.remove();
     const element = document.body.appendChild(shell.cloneNode(true));
     element.classList.add("shown");
@@ -22,6 +22,7 @@ SET_UP = """async () => {
     let [state, id] = [initialState(), 0];
     const apply = (event) => (state = reduce(state, { type: "event", event: { id: `${++id}`, ...event } }));
     apply({ type: "start" });
+    if (cited) apply({ type: "source", sourceId: "1", title: "One", url: "/one" });
     for (let at = 0; at < text.length; at += size) {
       apply({ type: "text_delta", delta: text.slice(at, at + size) });
       if (id % every === 0) check(view.render(state) ?? element);
@@ -123,7 +124,8 @@ SCRAPS = [
 
 
 def test_no_character_is_lost_whole_or_while_it_grows(page):
-    lost = """([text, letters]) => [oneShot(text), grow(text, { size: 9, end: false })].flatMap((element) => {
+    lost = """([text, letters]) => [{ size: Infinity }, { size: 9, end: false }].flatMap((how) => {
+      const element = grow(text, { ...how, cited: true });
       const links = [...element.querySelectorAll("a")].map((link) => decodeURI(link.href) + link.title);
       return [...letters].filter((letter) => !(element.textContent + links).includes(letter));
     })"""

@@ -80,6 +80,52 @@ def test_missing_tools_a_summary_and_an_output_are_shown_as_text(page):
     assert "left out: 3" in shown and "<i>Earlier</i>" in shown and "Result urgent false" in shown
 
 
+def cited(page):
+    links = page.locator(".ub-citation > *")
+    return links.evaluate_all("(all) => all.map((each) => [each.textContent, each.getAttribute('href')])")
+
+
+def test_citations_link_to_sources_that_come_before_or_after_them(page):
+    emit(page, "source", sourceId="1", title="One", url="/kb/1/")
+    text = (
+        "A [1][2], b [1, 2] 【2】 [3] [0, 1] `x[1]` $y[1]$ [see [1]](/own)\n\n```\nz[1]\n```\n\nc\n\nd\n\ne"
+    )
+    for character in text:
+        emit(page, "text_delta", delta=character)
+    page.wait_for_selector("math")
+    assert cited(page) == [["[1]", "/kb/1/"]]
+    before = page.locator(".ub-text").text_content()
+    emit(page, "source", sourceId="2", title="<b>Two</b>", url="javascript:alert(1)", snippet="<i>Hm</i>")
+    for _ in ("growing", "whole"):
+        assert cited(page) == [
+            ["[1]", "/kb/1/"], ["[2]", None], ["[1", "/kb/1/"], ["2]", None], ["【2】", None]
+        ]  # fmt: skip
+        assert page.locator(".ub-text").text_content() == before
+        shown = emit(page, "done", finishReason="stop")
+    assert shown.endswith("Sources [1] One [2] <b>Two</b> <i>Hm</i>")
+    assert page.locator(".ub-sources a").count() == 1
+
+
+def test_a_card_and_a_file_follow_their_call_and_only_our_ids_make_a_card(page):
+    for name in "ab":
+        emit(page, "tool_start", toolCallId=name, name=name, input={})
+    emit(page, "data", name="card", dataId="own", value={"template": "x", "text": "Posing"})
+    emit(page, "file", fileId="f", name="b.csv", mediaType="text/csv", size=1536, toolCallId="b")
+    emit(page, "data", name="card", dataId="card:1", value={"text": "<b>Of a</b>", "toolCallId": "a"})
+    assert emit(page, "text_delta", delta="So") == "a Running <b>Of a</b> b Running b.csv 1.5 KB So"
+
+
+def test_files_that_the_model_did_not_get_are_named(page):
+    files = [{"name": "$&.png", "why": "no_images"}, {"name": "b", "why": "novel", "message": "b is new."}]
+    shown = emit(page, "data", name="files_left_out", dataId="files_left_out", value={"files": files})
+    assert shown == "This model cannot see images, so it was not shown “$&.png”. b is new."
+
+
+def test_another_front_ends_tool_can_only_be_denied(page):
+    shown = emit(page, "tool_approval", **CALL, frontEnd=True)
+    assert shown.endswith("Here you can only deny it. Deny") and "only if you approve" not in shown
+
+
 def test_a_stop_is_not_a_denial(page):
     emit(page, "tool_approval", **CALL)
     assert page.locator(".ub-tool-input").inner_text().split("\n") == [

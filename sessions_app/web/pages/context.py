@@ -115,21 +115,23 @@ def _approval(caller: Caller, session: Session, call: ToolApproval) -> Context:
 
 
 def script_settings(request: HttpRequest, caller: Caller) -> Context:
-    plain = ("chat", "sessions", "feed", "chat_caller", "chat_approvals")
-    by_id = ("session", "stream", "conversation")
+    plain = ("chat", "sessions", "files", "feed", "chat_caller", "chat_approvals")
+    by_id = ("session", "stream", "conversation", "file", "feedback")
+    by_two_ids = ("approval", "input", "card")
     pieces = ("chat_conversation", "chat_thread", "chat_details", "chat_approvers")
     return {
         "script_settings": {
             "urls": {
                 **{name: reverse(f"unbroken:{name}") for name in plain},
                 **{name: reverse(f"unbroken:{name}", args=[ANY_ID]) for name in by_id + pieces},
-                **{name: reverse(f"unbroken:{name}", args=[ANY_ID] * 2) for name in ("approval", "input")},
+                **{name: reverse(f"unbroken:{name}", args=[ANY_ID] * 2) for name in by_two_ids},
                 **{kind: reverse("unbroken:export", args=[ANY_ID, kind]) for kind in ("md", "json")},
             },
             "anyId": ANY_ID,
             "owner": str(caller.owner_id) if caller.user else None,
             "caller": page_key(caller),
             "pingSeconds": config().ping_seconds,
+            "files": {"most": intake.MOST_FILES, "mostBytes": config().max_file_bytes},
             "csrf": {
                 "token": get_token(request),
                 "header": settings.CSRF_HEADER_NAME.removeprefix("HTTP_").replace("_", "-"),

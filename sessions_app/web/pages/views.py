@@ -30,7 +30,7 @@ def chat(request: HttpRequest, caller: Caller, conversation_id: str = "") -> Htt
     if conversation_id:
         try:
             shown |= turns.latest(
-                caller, conversation_of(caller, conversation_id), _session_id(request, "branch")
+                request, caller, conversation_of(caller, conversation_id), _session_id(request, "branch")
             )
         except NotFound:
             return render(request, "sessions_app/page.html", shown | {"missing": True}, status=404)
@@ -65,7 +65,7 @@ def thread(request: HttpRequest, caller: Caller, conversation_id: str) -> HttpRe
     )
     have = request.GET.get("have", "").split(",")
     return render(
-        request, "sessions_app/thread.html", turns.ending_at(caller, conversation, tree, last, have)
+        request, "sessions_app/thread.html", turns.ending_at(request, caller, conversation, tree, last, have)
     )
 
 

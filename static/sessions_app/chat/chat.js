@@ -10,6 +10,7 @@ import { matchTone } from "../live/tone.js";
 import { report } from "../live/trouble.js";
 import { repeatWhileVisible } from "../live/waiting.js";
 import { TabAddress, UrlAddress } from "./address.js";
+import { takeDrops } from "./attachments.js";
 import { Choice } from "./choice.js";
 import { Composer, isComposing } from "./composer.js";
 import { Feed } from "./feed.js";
@@ -47,7 +48,7 @@ class Chat {
     this.#ownPage = "ownPage" in root.dataset;
     this.#address = this.#ownPage ? new UrlAddress((where) => this.#open(where)) : new TabAddress(place);
     this.#scroller = new Scroller(find(".ub-scroll"), find(".ub-latest"));
-    this.#composer = new Composer(find(".ub-composer"), place, (text) => this.#send(text));
+    this.#composer = new Composer(find(".ub-composer"), place, (content) => this.#send(content));
     this.#choice = new Choice(root);
     this.#list = new List(find(".ub-sidebar"));
     this.#thread = new Thread(find(".ub-column"), this.#scroller, {
@@ -59,9 +60,9 @@ class Chat {
       },
     });
     this.#turnActions = new TurnActions(root, this.#thread, this.#scroller, {
-      send: (prompt, turn, fields) => this.#send(prompt, turn, fields),
-      giveBack: (text) => {
-        this.#composer.giveBack(text);
+      send: (content, turn, fields) => this.#send(content, turn, fields),
+      giveBack: (content) => {
+        this.#composer.giveBack(content);
         this.#composer.focus();
       },
       focus: () => this.#composer.focus(),
@@ -108,6 +109,7 @@ class Chat {
 
   #listen() {
     onCallerGone((refusal, signedOut) => this.#lock(refusal, signedOut));
+    takeDrops(this.#root);
     onAction(this.#root, {
       open: (link, event) => {
         if (event.ctrlKey || event.metaKey || event.shiftKey) return;
@@ -119,7 +121,7 @@ class Chat {
         event.preventDefault();
         this.#composer.focus();
       },
-      sample: (button) => this.#send(button.textContent.trim()),
+      sample: (button) => this.#composer.submit(button.textContent.trim()),
       "stop-answer": () => this.#thread.live?.stop(),
       latest: () => {
         this.#scroller.toLatest();
@@ -175,12 +177,12 @@ class Chat {
     this.#update();
   }
 
-  /** Ask at the end of the thread, or `instead` of a turn. */
-  async #send(prompt, instead, fields) {
-    if (this.#locked) return this.#composer.giveBack(prompt);
+  /** Ask `{prompt, files}` at the end of the thread, or `instead` of a turn. */
+  async #send(content, instead, fields) {
+    if (this.#locked) return this.#composer.giveBack(content);
     if (instead && !this.#thread.free) return this.#fail(new Refusal(409, "busy"));
     const { place, data } = this.#root.dataset;
-    const message = new Message({ prompt, place, origin: instead?.dataset.turn ?? this.#composer.draft });
+    const message = new Message({ ...content, place, origin: instead?.dataset.turn ?? this.#composer.draft });
     const wasNew = !this.#thread.conversationId && this.#thread.turns[0];
     this.#fail(null);
     this.#choice.keep();
@@ -194,14 +196,18 @@ class Chat {
     } catch (error) {
       // The message before it may have given the new conversation its id, and so another draft, meanwhile.
       this.#giveBack(message, wasNew?.isConnected ? this.#composer.draft : message.origin);
-      this.#fail(error);
+      // If it is the conversation that has gone, the thread finds that out next, and says so instead.
+      const fileGone = error.code === "not_found" && message.files.length;
+      const form = (instead ?? this.#root).querySelector(instead ? ".ub-editor" : ".ub-composer");
+      if (fileGone) form?.dispatchEvent(new Event("unbroken:file-gone"));
+      this.#fail(fileGone ? new Refusal(404, "file_gone") : error);
     }
   }
 
   #giveBack(message, draft = message.origin) {
     // An edit stays in its editor, and a regeneration has no text of its own.
     if (message.close() && message.origin.startsWith("draft:"))
-      this.#composer.giveBack(message.prompt, draft);
+      this.#composer.giveBack(message, draft);
   }
 
   async #resend(messages) {
@@ -235,10 +241,7 @@ class Chat {
   /** The page is no longer its user's: show nothing of theirs, except a draft that they are still writing. */
   #lock(refusal, signedOut) {
     const mayReturn = refusal.code === "unauthenticated" && !signedOut;
-    if (!mayReturn || !this.#composer.attended) {
-      this.#composer.show("");
-      this.#root.querySelector(".ub-composer").hidden = true;
-    }
+    if (!mayReturn || !this.#composer.attended) this.#composer.hide();
     this.#locked = this.#root.toggleAttribute("data-locked", true);
     this.stop();
     this.#menus.closeAll();

@@ -1,6 +1,7 @@
 // The message box, with a draft for each conversation.
 
 import { browserMemory, joined } from "../live/storage.js";
+import { Attachments, discardFiles } from "./attachments.js";
 
 const touch = matchMedia("(hover: none) and (pointer: coarse)");
 
@@ -23,23 +24,34 @@ export function enhance(textarea) {
   return fit;
 }
 
+/** The `{prompt, files}` of a form that is submitted, unless it is empty or its files are not ready. */
+export function contentOfForm(text, attachments) {
+  const [files, prompt] = [attachments.ready(), text.trim() && text];
+  return files && (prompt || files.length) ? { prompt, files } : null;
+}
+
 export class Composer {
   #form;
   #box;
   #fit;
   #place;
+  #attachments;
+  #send;
   #givenBack = ""; // the messages at the start of the draft that came back since the last send
   /** The name of the draft in the box. */
   draft = null;
   /** Whether the user has been in this window since they last typed here. */
   attended = false;
 
-  /** `send(text)` takes the message over, and gives it back if it fails. */
+  /** `send({prompt, files})` takes the message over, and gives it back if it fails. */
   constructor(form, place, send) {
     this.#form = form;
     this.#place = place;
+    this.#send = send;
     this.#box = form.elements.prompt;
     this.#fit = enhance(this.#box);
+    this.#attachments = new Attachments(form, browserMemory);
+    addEventListener("storage", () => this.#attachments.show()); // another tab may show the same draft
     this.#box.addEventListener("input", () => {
       this.attended = true;
       browserMemory.set(this.draft, this.#box.value);
@@ -48,12 +60,18 @@ export class Composer {
     document.addEventListener("visibilitychange", () => (this.attended = false));
     form.addEventListener("submit", (event) => {
       event.preventDefault();
-      const text = this.#box.value;
-      if (!text.trim()) return;
-      [this.#givenBack, this.attended] = ["", true];
-      this.#write(this.draft, "");
-      send(text);
+      this.submit();
     });
+  }
+
+  /** Send the attached files with the text in the box, or with a `sample` prompt, which leaves that text. */
+  submit(sample) {
+    const content = contentOfForm(sample ?? this.#box.value, this.#attachments);
+    if (!content) return;
+    [this.#givenBack, this.attended] = ["", true];
+    if (!sample) this.#write(this.draft, "");
+    this.#discardFiles(this.draft);
+    this.#send(content);
   }
 
   #nameOf(conversationId) {
@@ -62,19 +80,32 @@ export class Composer {
 
   #write(draft, text) {
     browserMemory.set(draft, text);
-    if (draft === this.draft) this.show(text);
+    if (draft === this.draft) this.#show(text);
   }
 
-  show(text) {
+  #discardFiles(draft) {
+    discardFiles(browserMemory, draft);
+    this.#attachments.show();
+  }
+
+  /** Show nothing of the draft any more, though it stays remembered. */
+  hide() {
+    this.#show("");
+    this.#attachments.open(null);
+    this.#form.hidden = true;
+  }
+
+  #show(text) {
     if (this.#box.value !== (text ?? "")) this.#box.value = text ?? "";
     this.#fit();
   }
 
   /** Put a message that was not sent back into its draft, before whatever was typed since. */
-  giveBack(text, draft = this.draft) {
+  giveBack({ prompt, files }, draft = this.draft) {
+    this.#attachments.restore(files, draft);
     const now = browserMemory.get(draft) ?? "";
     const earlier = now.startsWith(this.#givenBack) ? this.#givenBack : "";
-    this.#givenBack = joined(earlier, text);
+    this.#givenBack = joined(earlier, prompt);
     this.#write(draft, joined(this.#givenBack, now.slice(earlier.length).replace(/^\n/, "")));
   }
 
@@ -82,6 +113,7 @@ export class Composer {
   open(conversationId) {
     const typed = !this.draft && this.#box.value;
     this.draft = this.#nameOf(conversationId);
+    this.#attachments.open(this.draft);
     const saved = browserMemory.get(this.draft);
     this.#write(this.draft, typed && typed !== saved ? joined(saved, typed) : saved);
   }
@@ -91,6 +123,7 @@ export class Composer {
     const text = this.#box.value;
     if (browserMemory.get(this.draft) === text) browserMemory.set(this.draft, null);
     this.draft = this.#nameOf(conversationId);
+    this.#attachments.moveTo(this.draft);
     const saved = browserMemory.get(this.draft);
     // Another tab that showed the same draft may have moved it already.
     this.#write(this.draft, saved?.endsWith(text) ? saved : joined(saved, text));
@@ -98,6 +131,7 @@ export class Composer {
 
   discard(conversationId) {
     this.#write(this.#nameOf(conversationId), "");
+    this.#discardFiles(this.#nameOf(conversationId));
   }
 
   showStop(canStop) {

@@ -1,13 +1,13 @@
 // The sidebar's menus and dialogs.
 
-import { create, onAction } from "../dom.js";
+import { onAction } from "../dom.js";
 import { signOutEverywhere } from "../live/caller.js";
-import { ask, confirmCaller, urlOf } from "../live/server.js";
+import { download } from "../live/files.js";
+import { confirmCaller, urlOf } from "../live/server.js";
 import { report } from "../live/trouble.js";
 import htmx, { onReply } from "./htmx.js";
 
 const YEAR_SECONDS = 365 * 24 * 3600;
-const EXPORT_MS = 300_000;
 
 /** Put a menu below its button, or above it where there is no room. */
 function place(menu, button) {
@@ -24,17 +24,6 @@ function moveFocus(menu, event) {
   if (to === undefined || event.altKey) return;
   event.preventDefault();
   items.at(to % items.length).focus();
-}
-
-/** Save a reply as a file. A plain link would save a refusal, or the sign-in page, just as well. */
-async function download(url) {
-  const response = await ask(url, { signal: AbortSignal.timeout(EXPORT_MS) });
-  const [, encoded, plain] = /filename\*=utf-8''([^;]+)|filename="(.*)"/.exec(
-    response.headers.get("Content-Disposition"),
-  );
-  const href = URL.createObjectURL(await response.blob());
-  create("a", { href, download: encoded ? decodeURIComponent(encoded) : plain }).click();
-  setTimeout(() => URL.revokeObjectURL(href), EXPORT_MS);
 }
 
 export class Menus {

@@ -2,14 +2,18 @@
 
 import { request, urlOf } from "../live/server.js";
 import { keepStopping } from "../live/stops.js";
-import { browserMemory, tabMemory } from "../live/storage.js";
+import { browserMemory, newKey, tabMemory } from "../live/storage.js";
+import { discardFiles } from "./attachments.js";
 
 const FRESH_MS = 120_000; // after this, a message that a closed page left behind is not sent unasked
 // These come after the server has looked for the key, so no earlier attempt was stored.
 const NOT_STORED = [400, 404, 409, 422, 429];
 
-const newKey = () =>
-  Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, 0)).join("");
+/** Forget the edit of this turn. */
+export function discardEdit(turnId) {
+  tabMemory.set(`edit:${turnId}`, null);
+  discardFiles(tabMemory, `edit:${turnId}`);
+}
 
 export class Message {
   #record;
@@ -25,12 +29,16 @@ export class Message {
 
   /** The messages of this place that were on their way when a page closed, oldest first. */
   static leftBehind(place) {
-    const records = browserMemory.all("sending:").filter((each) => each?.place === place);
+    const records = browserMemory.all("sending:").filter((each) => each.place === place);
     return records.sort((a, b) => a.at - b.at).map((record) => new Message(record));
   }
 
   get prompt() {
     return this.#record.prompt;
+  }
+
+  get files() {
+    return this.#record.files ?? [];
   }
 
   get origin() {
@@ -56,13 +64,14 @@ export class Message {
 
   /**
    * POST `body`. If the last attempt from this origin got no reply, it may have arrived. So it is repeated
-   * exactly, unless the user has changed the text, the model or the branch. `parents` are the parents
+   * exactly, unless the user has changed the text, the files, the model or the branch. `parents` are the parents
    * that still count as the same branch.
    */
   send(body, parents) {
     const earlier = browserMemory.get(`attempt:${this.origin}`);
     const same =
       ["prompt", "model", "assistant", "continues"].every((name) => earlier?.body[name] === body[name]) &&
+      String(earlier.body.files) === String(body.files) &&
       parents.includes(earlier.body.parentId);
     this.#save({ attempt: same ? earlier : { key: newKey(), body } });
     return this.#post();
@@ -87,7 +96,7 @@ export class Message {
       });
       const created = JSON.parse(reply);
       browserMemory.set(name, null);
-      tabMemory.set(`edit:${this.origin}`, null);
+      discardEdit(this.origin);
       this.close();
       return created;
     } catch (error) {

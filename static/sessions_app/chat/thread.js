@@ -10,6 +10,8 @@ const MOST_NAMED = 40; // turns that a request says the page has
 
 export const answerOf = (turn) => turn?.querySelector("unbroken-answer");
 export const promptOf = (turn) => turn.querySelector(".ub-bubble").textContent;
+const filesOf = (turn) => turn.querySelector("unbroken-files").files;
+export const contentOf = (turn) => ({ prompt: promptOf(turn), files: filesOf(turn) });
 
 const turnsIn = (element) => [...element.querySelectorAll(".ub-turn")];
 const isStopping = ({ state }) => state.cancelWanted || state.answer?.phase === "cancelling";
@@ -214,8 +216,9 @@ export class Thread {
       const parentId = instead ? instead.dataset.parent || null : last?.dataset.turn;
       // If an attempt that got no reply did arrive, the thread may end in it by now.
       const arrived = !instead && last && promptOf(last) === message.prompt;
-      const prompt = fields.continues ? undefined : message.prompt;
-      const body = { ...fields, prompt, conversationId, parentId, whenBusy: free ? undefined : "queue" };
+      const files = message.files.length ? message.files.map(({ id }) => id) : undefined;
+      const content = fields.continues ? {} : { prompt: message.prompt, files };
+      const body = { ...fields, ...content, conversationId, parentId, whenBusy: free ? undefined : "queue" };
       const created = await message.send(body, arrived ? [parentId, last.dataset.parent] : [parentId]);
       const shown = visit === this.#visit;
       if (this.#root.querySelector(`[data-turn="${created.id}"]`)) turn.remove();
@@ -245,6 +248,7 @@ export class Thread {
   #showAtOnce(message, replaced, free) {
     const turn = part("turn");
     turn.querySelector(".ub-bubble").textContent = message.prompt;
+    turn.querySelector("unbroken-files").dataset.files = JSON.stringify(message.files);
     turn.toggleAttribute("data-never-queued", free);
     turn.addEventListener("unbroken:phase", ({ target }) => target.state.cancelWanted && message.wantStop());
     this.#dropRequests();

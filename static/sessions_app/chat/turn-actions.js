@@ -3,9 +3,11 @@
 import { copy, onAction, part } from "../dom.js";
 import { urlOf } from "../live/server.js";
 import { tabMemory } from "../live/storage.js";
-import { enhance, isComposing } from "./composer.js";
+import { Attachments, entriesOf } from "./attachments.js";
+import { contentOfForm, enhance, isComposing } from "./composer.js";
 import htmx, { onReply } from "./htmx.js";
-import { answerOf, promptOf } from "./thread.js";
+import { discardEdit } from "./outbox.js";
+import { answerOf, contentOf, promptOf } from "./thread.js";
 
 const turnOf = (element) => element.closest(".ub-turn");
 const editOf = (turn) => `edit:${turn.dataset.turn}`;
@@ -16,18 +18,18 @@ export class TurnActions {
   #chat;
   #switched = null; // the arrow that was pressed, while its version is loading
 
-  /** `chat` has `send(prompt, turn, fields)`, which asks instead of that turn, `giveBack(text)`, `focus()` and `fail(error, retry)`. */
+  /** `chat` has `send(content, turn, fields)`, which asks instead of that turn, `giveBack(content)`, `focus()` and `fail(error, retry)`. */
   constructor(root, thread, scroller, chat) {
     this.#thread = thread;
     this.#scroller = scroller;
     this.#chat = chat;
-    const askAgain = (turn, fields) => chat.send(promptOf(turn), turn, fields);
+    const askAgain = (turn, fields) => chat.send(contentOf(turn), turn, fields);
     onAction(root, {
       "copy-prompt": (button) => copy(button, promptOf(turnOf(button))),
       "copy-answer": (button) => copy(button, answerOf(turnOf(button)).text),
       regenerate: (button) => askAgain(turnOf(button)),
       continue: (button) => askAgain(turnOf(button), { continues: turnOf(button).dataset.turn }),
-      edit: (button) => this.#openEditor(turnOf(button), promptOf(turnOf(button))).focus(),
+      edit: (button) => this.#openEditor(turnOf(button), contentOf(turnOf(button))).focus(),
       "cancel-edit": (button) => this.#closeEditor(button.form),
       "take-back": (button) => this.#takeBack(turnOf(button)),
       "send-now": () => {
@@ -47,8 +49,9 @@ export class TurnActions {
   /** The turns have changed: reopen the edits that a reload closed, and keep the version arrows where they were. */
   update() {
     for (const turn of this.#thread.turns) {
-      const edited = tabMemory.get(editOf(turn));
-      if (edited && !turn.querySelector(".ub-editor")) this.#openEditor(turn, edited);
+      const prompt = tabMemory.get(editOf(turn)) ?? "";
+      const edited = prompt || entriesOf(tabMemory, editOf(turn)).length;
+      if (edited && !turn.querySelector(".ub-editor")) this.#openEditor(turn, { prompt, files: [] });
       if (this.#switched && turn.dataset.turn === this.#switched.sessionId) {
         const usable = (selector) => turn.querySelector(`.ub-switcher ${selector}:enabled`);
         (usable(`[data-side=${this.#switched.side}]`) ?? usable("button"))?.focus({ preventScroll: true });
@@ -61,14 +64,17 @@ export class TurnActions {
   #takeBack(turn) {
     turn.toggleAttribute("data-given-back", true);
     answerOf(turn).stop();
-    this.#chat.giveBack(promptOf(turn));
+    this.#chat.giveBack(contentOf(turn));
   }
 
-  #openEditor(turn, text) {
+  #openEditor(turn, { prompt, files }) {
     const editor = part("editor");
     const box = editor.elements.edited;
     turn.querySelector(".ub-prompt").append(editor);
-    tabMemory.set(editOf(turn), (box.value = text));
+    tabMemory.set(editOf(turn), (box.value = prompt));
+    const attachments = new Attachments(editor, tabMemory);
+    attachments.open(editOf(turn));
+    attachments.restore(files);
     enhance(box)();
     box.addEventListener("input", () => tabMemory.set(editOf(turn), box.value));
     editor.addEventListener("keydown", (event) => {
@@ -79,14 +85,15 @@ export class TurnActions {
     });
     editor.addEventListener("submit", (event) => {
       event.preventDefault();
-      if (box.value.trim()) this.#chat.send(box.value, turn);
+      const content = contentOfForm(box.value, attachments);
+      if (content) this.#chat.send(content, turn);
     });
     return box;
   }
 
   #closeEditor(editor) {
     const turn = turnOf(editor);
-    tabMemory.set(editOf(turn), null);
+    discardEdit(turn.dataset.turn);
     editor.remove();
     turn.querySelector("[data-action=edit]").focus();
   }

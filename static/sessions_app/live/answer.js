@@ -2,9 +2,13 @@
 
 import { AnswerView } from "../answer-view.js";
 import { onAction, parseExactly, word } from "../dom.js";
+import { cardsOf } from "../parts.js";
 import { cursorOf, initialState, isOver, phaseOf, reduce } from "../reducer.js";
+import { sourcesAsText } from "../sources.js";
 import { onCallerGone } from "./caller.js";
 import { handleDecisions } from "./decisions.js";
+import "./feedback.js";
+import { fileUrl } from "./files.js";
 import { follow } from "./follow.js";
 import { request, urlOf } from "./server.js";
 import { keepStopping, stopIsWanted } from "./stops.js";
@@ -20,7 +24,7 @@ class LiveAnswer extends HTMLElement {
   #view = null;
   #following = new WhileVisible((signal) => follow(this, signal));
   #silence;
-  #lookedUp = new Set(); // the calls whose approver the server was asked about
+  #lookedUp; // the calls and the cards that the server was asked about
 
   get sessionId() {
     return this.dataset.session;
@@ -31,8 +35,9 @@ class LiveAnswer extends HTMLElement {
   }
 
   get text() {
-    const parts = this.state.answer?.parts ?? [];
-    return parts.flatMap(({ type, text }) => (type === "text" ? [text] : [])).join("\n\n");
+    const { parts = [], sources = [] } = this.state.answer ?? {};
+    const texts = parts.flatMap(({ type, text }) => (type === "text" ? [text] : []));
+    return [...texts, sourcesAsText(sources)].filter(Boolean).join("\n\n");
   }
 
   connectedCallback() {
@@ -49,7 +54,9 @@ class LiveAnswer extends HTMLElement {
     const source = this.querySelector("script");
     this.state = initialState(source && parseExactly(source.textContent));
     source?.remove();
-    this.#view = new AnswerView(this);
+    const { cards = {} } = this.state.answer ?? {};
+    this.#lookedUp = new Set(Object.keys(cards));
+    this.#view = new AnswerView(this, { fileUrl, cards });
     handleDecisions(this);
     this.#render();
     this.#noteProgress();
@@ -105,21 +112,26 @@ class LiveAnswer extends HTMLElement {
 
   #noteProgress() {
     clearTimeout(this.#silence);
+    for (const { dataId } of cardsOf(this.state.answer).filter(({ dataId }) => this.#isNew(dataId)))
+      this.#lookUp(urlOf("card", this.sessionId, dataId), ({ html }) => this.#view.showCards({ [dataId]: html }));
     if (isOver(this.state)) return;
     this.#silence = setTimeout(() => this.dispatch({ type: "silence" }), QUIET_MS);
     const unknown = (this.state.answer?.parts ?? []).filter(
-      (each) => each.status === "awaiting_approval" && each.approver && !this.#lookedUp.has(each.toolCallId),
+      (each) => each.status === "awaiting_approval" && each.approver && this.#isNew(each.toolCallId),
     );
-    for (const call of unknown) this.#lookedUp.add(call.toolCallId);
-    if (unknown.length) this.#lookUpApprovers();
+    if (unknown.length)
+      this.#lookUp(urlOf("chat_approvers", this.sessionId), (found) => this.#view.showApprovers(found));
   }
 
-  /** Only the server knows who has a permission, and what it is called. */
-  async #lookUpApprovers() {
-    for (let failures = 1; this.isConnected && !isOver(this.state); failures++) {
+  #isNew(id) {
+    return !this.#lookedUp.has(id) && this.#lookedUp.add(id);
+  }
+
+  /** Ask for what only the server knows: a card's HTML, or who has a permission and what it is called. */
+  async #lookUp(url, show) {
+    for (let failures = 1; this.isConnected; failures++) {
       try {
-        const approvers = JSON.parse(await request("GET", urlOf("chat_approvers", this.sessionId)));
-        return this.#view.showApprovers(approvers);
+        return show(JSON.parse(await request("GET", url)));
       } catch (error) {
         if (error.passing === false) return;
         await pause(backoffMs(failures));
@@ -152,6 +164,7 @@ class LiveAnswer extends HTMLElement {
 onCallerGone((refusal) => {
   for (const answer of document.querySelectorAll("unbroken-answer")) {
     answer.dispatch({ type: "forget" });
+    answer.parentElement.querySelector(".ub-framed > .ub-after")?.remove();
     report(answer.querySelector(":scope > [data-trouble]"), refusal);
   }
 });

@@ -40,13 +40,13 @@ export async function confirmCaller() {
 }
 
 /** Every request goes through here. It returns a response that succeeded, or throws. */
-export async function ask(url, options, mayRetry = true) {
+export async function ask(url, { send = fetch, ...options }, mayRetry = true) {
   const headers = { "Unbroken-For": settings.caller, [settings.csrf.header]: csrfToken, ...options.headers };
-  const response = await fetch(url, { ...options, headers, redirect: "manual" });
+  const response = await send(url, { ...options, headers, redirect: "manual" });
   if (response.ok) return response;
   const refusal = await Refusal.of(response);
   // Signing in again, in any tab, replaces the token.
-  if (refusal.code === "csrf" && mayRetry) return confirmCaller().then(() => ask(url, options, false));
+  if (refusal.code === "csrf" && mayRetry) return confirmCaller().then(() => ask(url, { send, ...options }, false));
   if (["unauthenticated", "other_caller"].includes(refusal.code))
     dispatchEvent(new CustomEvent("unbroken:wrong-caller", { detail: refusal }));
   throw refusal;

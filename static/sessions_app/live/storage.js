@@ -37,7 +37,9 @@ class Memory {
 
   /** Every value whose name begins with `start`. */
   all(start) {
-    return this.#keys(OWN + start).map((key) => this.get(key.slice(OWN.length)));
+    const saved = this.#keys(OWN + start).map((key) => key.slice(OWN.length));
+    const unsaved = [...this.#unsaved.keys()].filter((name) => name.startsWith(start));
+    return [...saved, ...unsaved].flatMap((name) => this.get(name) ?? []);
   }
 
   clear() {
@@ -60,10 +62,13 @@ class Memory {
       window[this.#area].removeItem(key);
       if (!key.startsWith(GUEST)) continue;
       if (name.startsWith("draft:")) this.set(name, joined(this.get(name), JSON.parse(value)));
-      else if (/^(edit|open|stop):/.test(name)) this.set(name, JSON.parse(value));
+      else if (/^(edit|file|open|stop):/.test(name)) this.set(name, JSON.parse(value));
     }
   }
 }
+
+export const newKey = () =>
+  Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, 0)).join("");
 
 export const joined = (...texts) => texts.filter(Boolean).join("\n");
 

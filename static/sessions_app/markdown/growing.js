@@ -1,6 +1,7 @@
 // Markdown that grows. Finished blocks are left alone, so a repaint costs the same at any length.
 
 import { patch } from "../dom.js";
+import { linkCitations, mayCite } from "../sources.js";
 import { decorate } from "./extras.js";
 import { blocksOf, htmlOf } from "./parser.js";
 
@@ -54,9 +55,17 @@ export class GrowingMarkdown {
   #settledBlocks = 0;
   #open = ""; // the source of the blocks after those
   #continues = false; // the first open block is the rest of a cut one
+  #sources = [];
 
   constructor(root) {
     this.#root = root;
+  }
+
+  /** Link citations to these sources, also in the text that is shown already. */
+  cite(sources) {
+    if (sources === this.#sources || !(sources.length || this.#sources.length)) return;
+    this.#sources = sources;
+    for (const block of this.#blocks) if (mayCite(block.html)) this.#draw(block);
   }
 
   /** Show `text`, which is `whole` once it will not grow. Returns false if it needs another call to catch up. */
@@ -115,6 +124,7 @@ export class GrowingMarkdown {
     const holder = document.createElement("div");
     holder.innerHTML = block.html;
     const improvable = decorate(holder);
+    linkCitations(holder, this.#sources);
     const fresh = holder.firstElementChild;
     // On the old element too, or `patch` would replace it.
     for (const element of [fresh, block.element]) {

@@ -1,6 +1,6 @@
 // A markdown-it plugin for links: to the web, to mail, or to a path of this site. An image becomes a link too.
 
-const ALLOWED = /^(https?:\/\/|mailto:|\/(?![/\\]))/i;
+import { isSafeLink } from "../dom.js";
 
 /** Hide the definitions, such as `[1]: https://…`, that a link uses. Others are a list of sources, so show them. */
 function showUnusedDefinitions(state) {
@@ -30,7 +30,7 @@ export function links(markdown) {
     `<a href="${escapeHtml(url)}"${title ? ` title="${escapeHtml(title)}"` : ""} target="_blank" rel="noopener noreferrer nofollow">`;
 
   markdown.linkify.set({ fuzzyLink: false });
-  markdown.validateLink = (url) => ALLOWED.test(url);
+  markdown.validateLink = isSafeLink;
   markdown.disable("strip_references").core.ruler.after("inline", "definitions", showUnusedDefinitions);
 
   rules.link_open = (tokens, index) => {
