@@ -152,6 +152,15 @@ def test_a_limit_is_remembered_for_other_conversations_and_dense_text_is_measure
     assert (strict.refused, say.last.snapshot()["omittedTurns"] > 0) == ([], True)
 
 
+def test_a_limit_that_one_users_dense_text_taught_cuts_nobody_elses_history(chat, strict, django_user_model):
+    say = chat(m=replace(PROVIDERS["groq"], check=Rules.check))
+    say("7" * 1500)
+    assert say("7" * 600)["omittedTurns"] == 1
+    bob = django_user_model.objects.create(username="bob")
+    first = ask(bob, "word " * 1000)
+    assert ask(bob, "next", conversation_id=first.conversation_id).snapshot()["omittedTurns"] == 0
+
+
 def test_a_wrong_parameter_teaches_no_limit(chat, strict):
     rules = Rules(context=10**6)
     say = chat(m=rules)

@@ -1,10 +1,10 @@
 """How much each model takes, as learned from its server's refusals and counts. One worker's memory."""
 
 import math
+from collections.abc import Hashable
 from functools import lru_cache
 from time import monotonic
-from typing import NamedTuple
-from uuid import UUID
+from typing import Any, NamedTuple
 
 from ...conf import Model
 from ...providers.remedies import OUTPUT_LIMITS
@@ -20,6 +20,11 @@ DENSITIES = (0.5, 4.0)
 MOST_CONVERSATIONS = 4096
 
 
+class Whose(NamedTuple):
+    conversation: object  # or the session, for a request without history
+    user: Hashable = None  # None for a guest, and for the site
+
+
 class _Lesson(NamedTuple):
     tokens: float = math.inf
     until: float = 0
@@ -33,6 +38,7 @@ class Capacity:
     """Sizes come in two units: our estimate of three bytes a token, and the server's tokens.
 
     The density is the second over the first. It depends on the language, so each conversation has its own.
+    A limit that the server did not state is only as good as that guess, so it binds only the same user.
     """
 
     def __init__(self) -> None:
@@ -41,43 +47,47 @@ class Capacity:
         self.lacking_until: dict[str, float] = {}
         self._largest_counted = 0
         self._context = _Lesson()  # as the server stated it: for the request and its reply
-        self._ceiling = _Lesson()  # for the request, where the server stated nothing
-        self._densities: dict[UUID, float] = {}
+        self._ceilings: dict[Hashable, _Lesson] = {}  # for the request, where the server stated nothing
+        self._densities: dict[Hashable, float] = {}
 
-    def room(self, model: Model, conversation: UUID, stated: int = 0) -> float:
+    def room(self, model: Model, whose: Whose, stated: int = 0) -> float:
         """The estimated size that a request may have."""
         context = min(model.context_tokens or math.inf, self._context.value, plausible(stated) or math.inf)
-        tokens = min(context - _reserved_for_reply(model, context), self._ceiling.value)
-        return tokens / self._densities.get(conversation, 1)
+        ceiling = self._ceilings.get(whose.user or whose.conversation, _Lesson())
+        tokens = min(context - _reserved_for_reply(model, context), ceiling.value)
+        return tokens / self._densities.get(whose.conversation, 1)
 
-    def measured(self, conversation: UUID, estimated: int, counted: int) -> None:
+    def measured(self, whose: Whose, estimated: int, counted: int) -> None:
         self._largest_counted = max(self._largest_counted, counted)
         # A count far below the estimate is of a prompt that the server has silently cut.
         if estimated >= LEAST_MEASURED and counted / estimated >= DENSITIES[0]:
-            self._set_density(conversation, counted / estimated)
+            self._set_density(whose, counted / estimated)
 
     def guess_context(self, tokens: int) -> None:
         if self._largest_counted <= tokens < self._context.value:
             self._context = _Lesson(tokens, monotonic() + GUESSED_SECONDS)
 
-    def learn_refusal(
-        self, model: Model, conversation: UUID, refused: int, stated: int, certain: bool
-    ) -> None:
+    def learn_refusal(self, model: Model, whose: Whose, refused: int, stated: int, certain: bool) -> None:
         """A request of the estimated size `refused` was refused, and then a smaller one was accepted."""
-        density = self._densities.get(conversation, 1)
+        density = self._densities.get(whose.conversation, 1)
         if plausible(stated):
             self._context = _Lesson(stated, monotonic() + KNOWN_SECONDS)
-            if (room := self.room(model, conversation)) > refused * MARGIN:
-                self._set_density(conversation, density * room / (refused * MARGIN))
+            if (room := self.room(model, whose)) > refused * MARGIN:
+                self._set_density(whose, density * room / (refused * MARGIN))
         elif refused >= SMALLEST_CONTEXT and (certain or refused > self.largest_accepted):
             seconds = KNOWN_SECONDS if certain else GUESSED_SECONDS
-            self._ceiling = _Lesson(refused * MARGIN * density, monotonic() + seconds)
+            ceiling = _Lesson(refused * MARGIN * density, monotonic() + seconds)
+            _remember(self._ceilings, whose.user or whose.conversation, ceiling)
 
-    def _set_density(self, conversation: UUID, density: float) -> None:
-        self._densities.pop(conversation, None)
-        self._densities[conversation] = min(density, DENSITIES[1])
-        if len(self._densities) > MOST_CONVERSATIONS:
-            del self._densities[next(iter(self._densities))]
+    def _set_density(self, whose: Whose, density: float) -> None:
+        _remember(self._densities, whose.conversation, min(density, DENSITIES[1]))
+
+
+def _remember(latest: dict[Any, Any], key: Hashable, value: object) -> None:
+    latest.pop(key, None)
+    latest[key] = value
+    if len(latest) > MOST_CONVERSATIONS:
+        del latest[next(iter(latest))]
 
 
 def capacity_of(model: Model) -> Capacity:

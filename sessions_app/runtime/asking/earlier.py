@@ -12,6 +12,7 @@ from ...protocol.transcript import Call, Step, Turn
 from ...store import db
 from ...store.history import MOST_BYTES, newest_first
 from ...tools.outcome import clipped
+from .capacity import Whose
 
 NO_ANSWER = "(This answer was interrupted.)"
 NO_OUTPUT = "(No output.)"
@@ -75,7 +76,7 @@ class Branch:
     """Read once for all the replies of a run, unless a model with more room is asked."""
 
     def __init__(self, session: Session) -> None:
-        self.conversation_id = session.conversation_id
+        self.whose = Whose(session.conversation_id, session.owner_id)
         self._session = session
         self._earlier = Earlier()
         self._room = 0.0 if session.parent_id else math.inf

@@ -1,7 +1,6 @@
 """Fitting a request to a model whose size may be unknown: by what was learned, and by asking with less."""
 
 import math
-from uuid import UUID
 
 import msgspec
 from msgspec.structs import replace
@@ -11,7 +10,7 @@ from ...protocol.transcript import Turn
 from ...providers.base import ModelRequest, ProviderError
 from ...providers.wording import stated_limit
 from .attachments import Attachments
-from .capacity import capacity_of, output_limit, plausible
+from .capacity import Whose, capacity_of, output_limit, plausible
 from .earlier import MOST_TOKENS, Cut, Earlier, Sized, closed, sendable, tokens_in
 from .portions import portions_in
 from .trimming import trim
@@ -43,14 +42,14 @@ class Fitter:
         self,
         request: ModelRequest,
         earlier: Earlier,
-        conversation: UUID,
+        whose: Whose,
         summarise: bool,
         attachments: Attachments | None = None,
     ) -> None:
         self.attachments = attachments
         self._model = request.model
         self.earlier = earlier
-        self._conversation = conversation
+        self._whose = whose
         self._summarise = summarise
         self._capacity = capacity_of(request.model)
         offered = [(tool.name, tool.description, tool.parameters) for tool in request.tools]
@@ -66,9 +65,7 @@ class Fitter:
 
     @property
     def room(self) -> float:
-        return min(
-            self._capacity.room(self._model, self._conversation, self._stated), self._most, MOST_TOKENS
-        )
+        return min(self._capacity.room(self._model, self._whose, self._stated), self._most, MOST_TOKENS)
 
     @property
     def summary_tokens(self) -> int:
@@ -135,11 +132,9 @@ class Fitter:
     def finished(self, request: ModelRequest, sent: Fitted, counted: Usage | None, cut_off: bool) -> bool:
         """Learn from a whole reply. True if it ran into the context's end, and more room can be made."""
         if counted and not sent.has_media:
-            self._capacity.measured(self._conversation, sent.tokens, counted.input_tokens)
+            self._capacity.measured(self._whose, sent.tokens, counted.input_tokens)
         if self._refused:
-            self._capacity.learn_refusal(
-                self._model, self._conversation, self._refused, self._stated, self._certain
-            )
+            self._capacity.learn_refusal(self._model, self._whose, self._refused, self._stated, self._certain)
         if counted and cut_off and (context := self._filled_context(counted)):
             self._capacity.guess_context(context)
             return self.fit(request).tokens < sent.tokens

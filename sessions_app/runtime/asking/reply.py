@@ -2,14 +2,13 @@
 
 import contextlib
 import logging
-from uuid import UUID
 
 from ...conf import Model, config
 from ...providers.base import ModelRequest, ProviderError
 from ..services import Services
 from .asker import Asker, Broke
 from .attachments import Attachments
-from .capacity import capacity_of
+from .capacity import Whose, capacity_of
 from .earlier import Earlier
 from .fitting import Fitter
 from .going_on import Joint, ways
@@ -81,10 +80,10 @@ class _Task:
         return reply
 
     async def _fitter(self, request: ModelRequest) -> Fitter:
-        asking, earlier, conversation = self._asking, Earlier(), UUID(int=0)
+        asking, earlier, whose = self._asking, Earlier(), Whose(self._listener.session_id)
         if asking.branch:
-            conversation = asking.branch.conversation_id
-            room = capacity_of(request.model).room(request.model, conversation)
+            whose = asking.branch.whose
+            room = capacity_of(request.model).room(request.model, whose)
             earlier = await asking.branch.within(room * SUMMARY_READS if asking.summarise else room)
         if asking.earlier is not None:
             earlier = earlier.with_turns(asking.earlier)
@@ -93,7 +92,7 @@ class _Task:
         attachments = await Attachments.of(
             request.model, [*(past.short.turn for past in earlier.turns), *request.turns]
         )
-        return Fitter(request, earlier, conversation, asking.summarise, attachments)
+        return Fitter(request, earlier, whose, asking.summarise, attachments)
 
     async def _despite_breaks(self, asker: Asker, request: ModelRequest) -> Reply:
         listener, broke, said = self._listener, None, ""
