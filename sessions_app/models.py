@@ -48,6 +48,8 @@ class Worker(models.Model):
     # It holds the lock of store/lifeline.py. The column has no default in the database, so that a worker
     # from before this column, which would damage today's logs, cannot register.
     has_lifeline = models.BooleanField(default=False)
+    # The lease is over. The row stays only while a session that another transaction has locked refers to it.
+    ended = models.BooleanField(db_default=False, default=False)
 
     def __str__(self) -> str:
         return self.name

@@ -76,9 +76,10 @@ class Lease:
         asked_at = monotonic()  # a query that an outage holds up must not add to anyone's silence
         peers = await db.read(leases.peers, self.id)
         self._forgive_outage()
+        ended, peers = [each for each in peers if each.ended], [each for each in peers if not each.ended]
         self._silences.note(peers, monotonic())
         silent = [peer for peer in peers if self._silences.of(peer, asked_at) > self._seconds]
-        gone = silent + self._signs.dead_among(peers)
+        gone = ended + silent + self._signs.dead_among(peers)
         if gone and (freed := await db.write(leases.reap, gone)):
             logger.warning("Freed %d sessions of a %s worker.", freed, "silent" if silent else "dead")
             self._on_freed()

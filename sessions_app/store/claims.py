@@ -137,5 +137,5 @@ def held(worker_id: UUID) -> list[UUID]:
 
 def drop(worker_id: UUID, session_ids: Collection[UUID]) -> None:
     """Free sessions that the worker holds but no longer runs."""
-    orphans = Session.objects.filter(worker=worker_id, id__in=session_ids)
-    orphans.update(worker=None, free=True, crashes=F("crashes") + 1)
+    with db.transaction():
+        leases.free(Session.objects.filter(worker=worker_id, id__in=session_ids), crashed=True)

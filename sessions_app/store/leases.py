@@ -1,7 +1,7 @@
 """Who may write a session's log.
 
 A worker's row is its lease on all its sessions. Every commit locks that row, and the sessions of
-a dead or silent worker are freed only by deleting it, so one check a commit fences them all.
+a dead or silent worker are freed only as that row is marked ended, so one check a commit fences them all.
 """
 
 import socket
@@ -10,14 +10,14 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 from uuid import UUID
 
-from django.db.models import F, Q, QuerySet
+from django.db.models import F, QuerySet
 from django.db.models.functions import Now
 
 from ..conf import config
-from ..models import Session, Worker
+from ..models import OpenStream, Session, Worker
 from . import db, lock_files, sql
 
-_OWN_ROW = f"SELECT 1 FROM {sql.table(Worker)} WHERE id = %s"
+_OWN_ROW = f"SELECT 1 FROM {sql.table(Worker)} WHERE id = %s AND NOT ended"
 
 
 class LeaseLost(Exception):
@@ -35,6 +35,7 @@ class Peer(NamedTuple):
     name: str
     heartbeat_at: datetime
     has_lifeline: bool
+    ended: bool = False
 
     @property
     def has_our_host_name(self) -> bool:
@@ -46,7 +47,7 @@ def register(worker_id: UUID, name: str) -> None:
 
 
 def renew(worker_id: UUID, draining: bool, has_lifeline: bool = False) -> bool:
-    own_row = Worker.objects.filter(id=worker_id)
+    own_row = Worker.objects.filter(id=worker_id, ended=False)
     return bool(own_row.update(heartbeat_at=Now(), draining=draining, has_lifeline=has_lifeline))
 
 
@@ -88,15 +89,22 @@ def _as_peers(workers: QuerySet[Worker]) -> list[Peer]:
 
 
 def _end(worker_ids: list[UUID], crashed: bool) -> int:
-    freed = _free(Q(worker__in=worker_ids), crashed)
-    Worker.objects.filter(id__in=worker_ids).delete()
+    """The caller has locked their rows. Whatever is locked elsewhere is left for a later `reap`."""
+    workers = Worker.objects.filter(id__in=worker_ids)
+    workers.update(ended=True, draining=True)
+    freed = free(Session.objects.filter(worker__in=worker_ids), crashed)
+    streams = OpenStream.objects.filter(worker__in=worker_ids)
+    OpenStream.objects.filter(id__in=streams.select_for_update(skip_locked=True).values("id")).delete()
+    workers.filter(sessions=None, streams=None).delete()
     for worker_id in worker_ids:
         lock_files.remove(worker_id)
     return freed
 
 
-def _free(sessions: Q, crashed: bool) -> int:
-    return Session.objects.filter(sessions).update(
+def free(sessions: QuerySet[Session], crashed: bool) -> int:
+    """All but those whose rows are locked, which must not delay the others. Call it in a transaction."""
+    unlocked = sessions.select_for_update(no_key=True, skip_locked=True).values("id")
+    return Session.objects.filter(id__in=unlocked).update(
         worker=None, free=True, crashes=F("crashes") + int(crashed)
     )
 

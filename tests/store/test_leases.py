@@ -167,3 +167,17 @@ def test_a_commit_in_doubt_waits_for_its_first_try(elsewhere):
             assert not retry.done()
     retry.result()
     assert len(stored(session.id)) == 2
+
+
+@row_locks
+@pytest.mark.parametrize("end", [reap, leases.retire])
+def test_a_locked_row_keeps_only_its_own_session_with_a_worker_that_is_gone(elsewhere, end):
+    gone, living = new_worker(), new_worker()
+    locked, other = new_claim(gone).session, new_claim(gone).session
+    with db.transaction():
+        Session.objects.select_for_update().get(id=locked.id)
+        assert elsewhere(end, gone).result(30) == 1
+        assert [each.id for each in claims.news(living).free] == [other.id]
+        assert isinstance(elsewhere(say, gone, other, 2).exception(30), LeaseLost)
+    assert not leases.renew(gone, False)
+    assert (reap(gone), Worker.objects.get().id) == (1, living)
