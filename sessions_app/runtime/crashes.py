@@ -3,9 +3,15 @@
 A crash strikes all of a worker's sessions alike. Those that got further since the crash before are
 innocent. One that has twice got no further is a suspect, and suspects run one at a time until each
 gets further. So a third crash without progress points at one session, and only that one is given up.
+
+A session may also get a little further each time before it kills its worker. Nobody can tell it from its
+neighbours, so it is never given up. But all that keep crashing let the suspects go first, and after many
+crashes they pause, each for another time, so that the worker lives long enough for the others to end.
 """
 
 import asyncio
+import contextlib
+import random
 from itertools import pairwise
 
 from ..protocol.answer import Prose
@@ -14,7 +20,10 @@ from ..store.open_log import OpenLog
 from .tasks import spawn
 
 SUSPECT_AFTER, GIVEN_UP_AFTER = 2, 3
-MOST_CRASHES = 100  # even with progress: it may say one word each time before it kills its worker
+PAUSES_AFTER = 10
+PAUSE_SECONDS = 0.5  # the longest pause grows by this with each further crash
+SUSPECTS_FIRST_SECONDS = 30
+GATHER_SECONDS = 0.3  # for the suspects of the same crash to be read back
 LOOK_SECONDS = 0.1
 
 
@@ -44,12 +53,12 @@ class Crashes:
                 self._fruitless = 0
             # At most one: crashes while it only waited for its trial were not its doing.
             self._fruitless += after.crashes > before.crashes
-        self._tries = len(claims)
+        self._crashes = len(claims)
         self._after_a_crash = self._now.crashes > claims[-1].crashes
 
     @property
     def exhausted(self) -> bool:
-        return self._fruitless >= GIVEN_UP_AFTER or self._tries >= MOST_CRASHES
+        return self._fruitless >= GIVEN_UP_AFTER
 
     async def begin(self, trial: asyncio.Lock) -> None:
         """Wait for its turn if it is a suspect, and store the try before any of the host's code runs."""
@@ -59,12 +68,21 @@ class Crashes:
             await trial.acquire()
             self._watch = spawn(self._until_further(), "watch a suspect")
             self._watch.add_done_callback(lambda _: trial.release())
+        elif self._crashes >= SUSPECT_AFTER:
+            await self._give_way(trial)
         self._log.remember(self._now)
         await self._log.committed()
 
     def end(self) -> None:
         if self._watch:
             self._watch.cancel()
+
+    async def _give_way(self, trial: asyncio.Lock) -> None:
+        pause = random.uniform(0, PAUSE_SECONDS * max(0, self._crashes - PAUSES_AFTER))
+        await asyncio.sleep(GATHER_SECONDS + pause)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(SUSPECTS_FIRST_SECONDS), trial:
+                pass
 
     async def _until_further(self) -> None:
         while not _got_further(self._now, _state(self._log)):

@@ -1,8 +1,14 @@
 """One session's trouble stays its own."""
 
+from types import SimpleNamespace
+
 import psycopg
 import pytest
 
+from sessions_app.models import Session
+from sessions_app.protocol.journal import Claimed
+from sessions_app.runtime.crashes import Crashes
+from sessions_app.store.progress import Progress
 from tests.support.site import NO_LIMITS
 from tests.support.waiting import wait_for
 
@@ -45,6 +51,52 @@ def test_a_session_that_keeps_killing_its_worker_is_the_only_one_given_up(make_s
     server.wait()
     assert client.answer(poison)["error"]["code"] == "recovery_exhausted"
     assert [server.client("bob").answer(each)["text"] for each in neighbours] == ["WAIT OPEN"] * 3
+
+
+@pytest.mark.slow
+def test_a_session_that_gets_further_between_its_crashes_takes_no_slow_one_with_it(make_site):
+    server = make_site(**SETTINGS).serve()
+    site = server.site
+    creeping, slow = server.client().create("creep"), server.client("bob").create("dawdle")
+    wait_for(lambda: site.sql("SELECT count(DISTINCT session_id) FROM sessions_app_journalrecord") == [(2,)])
+    (site.folder / "poison").touch()
+
+    def both_ended():
+        if server.process.poll() is not None:
+            server.start(wait=False)
+        return not site.sql("SELECT 1 FROM sessions_app_session WHERE ended_at IS NULL")
+
+    wait_for(both_ended, 120)
+    assert server.wait().client("bob").answer(slow)["text"] == "DAWDLE"
+    assert server.client().answer(creeping)["text"] == "CREEP"
+
+
+def test_an_answer_that_gets_further_is_never_given_up():
+    log = SimpleNamespace(progress=Progress(), session=Session(crashes=1001))
+    for crashes in range(1, 1001):
+        log.progress.journal.add(Claimed(crashes, length=crashes))
+    assert not Crashes(log).exhausted
+
+
+@pytest.mark.slow
+def test_two_workers_together_keep_to_the_limit_on_background_work(make_site, database):
+    site = make_site(database, **SETTINGS, MAX_BACKGROUND=3, MAX_ACTIVE_PER_WORKER=2)
+    site.serve(wait=False), site.serve()
+    start = "for n in range(9): api.start(f'wait {n}', user=None, background=True)"
+    site.manage("shell", "-c", f"from sessions_app import api\n{start}")
+    held = "SELECT prompt, worker_id FROM sessions_app_session WHERE phase = 'streaming'"
+    let_go = set()
+
+    def running():
+        workers = dict(site.sql(held))
+        assert len(workers) <= 3
+        return len(workers) == 3 and not let_go & workers.keys() and workers
+
+    for _ in range(6):
+        now = wait_for(running)
+        assert len(set(now.values())) == 2
+        let_go.add(prompt := min(now))
+        (site.folder / prompt.split()[1]).touch()
 
 
 @pytest.mark.parametrize("lock", ["FOR NO KEY UPDATE", "FOR UPDATE"])
