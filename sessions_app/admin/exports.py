@@ -2,24 +2,36 @@
 
 import io
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 from uuid import UUID
 
 from django.http import HttpRequest, HttpResponseBase
 
+from ..errors import Forbidden
 from ..models import Session
 from ..store import log_file
-from ..web.download import download
+from ..store.access import Caller
+from ..web.download import Reader, download
 
 
-def of(request: HttpRequest, session_ids: list[UUID]) -> HttpResponseBase:
+def staff_reader(request: HttpRequest, may: Callable[[HttpRequest], bool]) -> Reader:
+    """For a download that goes on while `may` holds. Its view must begin with `recheck_reply`."""
+
+    def check(again: HttpRequest, _: Caller) -> None:
+        if not may(again):
+            raise Forbidden("You may no longer read this.")
+
+    return Reader(Caller(request.user), check, lambda again: Caller(again.user))
+
+
+def of(request: HttpRequest, session_ids: list[UUID], may: Callable[[HttpRequest], bool]) -> HttpResponseBase:
     """One session's file, or an archive of several."""
+    send = partial(download, request, staff_reader(request, may), counted=False)
     if len(session_ids) > 1:
-        return download(request, _archive(session_ids), "sessions.zip", "application/zip")
-    return download(
-        request, log_file.lines(session_ids[0]), f"session-{session_ids[0]}.jsonl", "application/jsonl"
-    )
+        return send(_archive(session_ids), "sessions.zip", "application/zip")
+    return send(log_file.lines(session_ids[0]), f"session-{session_ids[0]}.jsonl", "application/jsonl")
 
 
 class _Outlet(io.RawIOBase):

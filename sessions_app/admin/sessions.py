@@ -27,6 +27,7 @@ from ..store.recording import undeleted_sessions
 from ..web.endpoint import refusal_reply
 from ..web.files import file_reply
 from ..web.sessions import whole_number
+from ..web.visit import recheck_reply
 from . import exports, finding, people, session_page
 from .base import ReadOnlyAdmin, duration, ending_badge, may
 from .finding import Sessions
@@ -175,7 +176,10 @@ class SessionAdmin(ReadOnlyAdmin):
         if not 0 < len(ids) <= MOST_EXPORTS:
             self.message_user(request, f"An export holds 1 to {MOST_EXPORTS} sessions.", messages.ERROR)
             return None
-        return exports.of(request, ids)
+        return exports.of(request, ids, self.has_events_permission)
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        return recheck_reply(request) or super().changelist_view(request, extra_context)  # for `export`
 
     def get_urls(self) -> list[URLPattern]:
         views = {
@@ -217,12 +221,18 @@ class SessionAdmin(ReadOnlyAdmin):
         )
 
     def export_view(self, request: HttpRequest, object_id: Any) -> HttpResponseBase:
-        return exports.of(request, [self._session(object_id, self.has_events_permission(request)).id])
+        if verdict := recheck_reply(request):
+            return verdict
+        session = self._session(object_id, self.has_events_permission(request))
+        return exports.of(request, [session.id], self.has_events_permission)
 
     def file_view(self, request: HttpRequest, object_id: Any, file_id: Any) -> HttpResponseBase:
+        if verdict := recheck_reply(request):
+            return verdict
         conversation = self._session(object_id, self.has_view_permission(request)).conversation
         attached = Attachment.objects.filter(conversation=conversation).values("file")
-        return file_reply(request, get_object_or_404(files.present(), id=file_id, id__in=attached))
+        file = get_object_or_404(files.present(), id=file_id, id__in=attached)
+        return file_reply(request, file, exports.staff_reader(request, self.has_view_permission))
 
     def cancel_view(self, request: HttpRequest, object_id: Any) -> HttpResponse:
         session = self._session(object_id, self.has_cancel_permission(request))

@@ -121,6 +121,22 @@ class Request(WebRequest):  # type: ignore[misc]
         if chunk:
             self.channel.write(chunk)
 
+    def handle_exception(self, exception: BaseException) -> None:
+        # Daphne would begin a second response, and the error of that would end its clean-up for good.
+        try:
+            super().handle_exception(exception)
+        except ValueError:
+            self._break_off()
+
+    def application_ended(self, _: object) -> None:
+        """Daphne would leave the reader of an unfinished response waiting."""
+        if self.startedWriting:
+            self._break_off()
+
+    def _break_off(self) -> None:
+        if not self.finished and self.channel:
+            self.channel.transport.abortConnection()
+
     def finish(self) -> None:
         self.unregisterProducer()
         super().finish()

@@ -29,12 +29,17 @@ ACCEPT_AGAIN_SECONDS = 0.02
 def equip(server: Server) -> None:
     """Give a Daphne server's connections a body limit and back-pressure."""
     factory = server.http_factory
-    build, reply = factory.buildProtocol, server.handle_reply
+    build, reply, create = factory.buildProtocol, server.handle_reply, server.create_application
 
     def build_channel(address: Any) -> Any:
         channel = build(address)
         channel.requestFactory = Request
         return channel
+
+    def create_application(protocol: Any, scope: Any) -> Any:
+        if (queue := create(protocol, scope)) and isinstance(protocol, Request):
+            server.connections[protocol]["application_instance"].add_done_callback(protocol.application_ended)
+        return queue
 
     async def reply_when_writable(protocol: Any, message: dict[str, Any]) -> None:
         if writable := getattr(protocol, "writable", None):
@@ -45,6 +50,7 @@ def equip(server: Server) -> None:
             await reply(protocol, message)
 
     factory.buildProtocol, server.handle_reply = build_channel, reply_when_writable
+    server.create_application = create_application
     factory.timeOut = SILENCE_SECONDS
     factory.log = lambda request: None  # Twisted would format a line that Daphne throws away
 

@@ -19,7 +19,7 @@ from ..protocol.text import clean
 from ..store import outages
 from .callers import identify, listed_origin
 from .routes import ORDINARY, on
-from .visit import visit_of
+from .visit import recheck_reply, visit_of
 
 # What Django raises as it parses a request, and would answer in HTML.
 UNREADABLE = (exceptions.SuspiciousOperation, exceptions.BadRequest, MultiPartParserError)
@@ -52,8 +52,8 @@ def public_endpoint(wording: Wording = json_refusal, /, **by_method: View) -> Vi
     def view(request: HttpRequest, **path_arguments: str) -> HttpResponseBase:
         try:
             with outages.refusing():
-                if (visit := visit_of(request)) and visit.recheck:
-                    return visit.recheck(request)
+                if visit_of(request) and (verdict := recheck_reply(request)):
+                    return verdict
                 if handler := by_method.get(request.method or ""):
                     response = handler(request, **path_arguments)
                 else:

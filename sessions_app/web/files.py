@@ -1,7 +1,6 @@
 """The endpoints that take, give and discard files."""
 
 from collections.abc import Iterator
-from functools import partial
 
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.urls import path
@@ -13,10 +12,9 @@ from ..protocol.request import File
 from ..store import access, file_bytes, files, uploads
 from ..store.access import Caller
 from .callers import marked
-from .download import download
+from .download import Reader, download
 from .endpoint import endpoint, json_reply
 from .routes import UPLOAD, on
-from .waiting import count_stream
 
 # A browser runs none of these as a page. Any other type is served as mere bytes.
 PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
@@ -41,7 +39,8 @@ def uploaded(request: HttpRequest, caller: Caller) -> File:
 
 
 def read(request: HttpRequest, caller: Caller, file_id: str) -> HttpResponseBase:
-    return file_reply(request, access.file(caller, access.parse_id(file_id, "file")), caller)
+    file = access.file(caller, access.parse_id(file_id, "file"))
+    return file_reply(request, file, Reader(caller, lambda _, again: access.file(again, file.id)))
 
 
 def discard(request: HttpRequest, caller: Caller, file_id: str) -> HttpResponse:
@@ -50,8 +49,8 @@ def discard(request: HttpRequest, caller: Caller, file_id: str) -> HttpResponse:
     return HttpResponse(status=204)
 
 
-def file_reply(request: HttpRequest, file: StoredFile, caller: Caller | None = None) -> HttpResponseBase:
-    """Access must have been checked. A large file counts as one of the caller's streams."""
+def file_reply(request: HttpRequest, file: StoredFile, reader: Reader) -> HttpResponseBase:
+    """Access must have been checked. A large file counts as one of the reader's streams."""
     headers = HEADERS | {"ETag": f'"{file.id.hex}"'}
     response: HttpResponseBase
     if request.headers.get("If-None-Match") == headers["ETag"]:
@@ -59,8 +58,7 @@ def file_reply(request: HttpRequest, file: StoredFile, caller: Caller | None = N
     else:
         media_type = file.media_type if file.media_type in HARMLESS else "application/octet-stream"
         # Previews are not counted: a page asks for all of its own at once.
-        count = partial(count_stream, request, caller) if caller and file.kind != "image" else lambda: None
-        response = download(request, _chunks(file), file.name, media_type, count)
+        response = download(request, reader, _chunks(file), file.name, media_type, file.kind != "image")
         headers["Content-Length"] = str(file.size)
         headers["Content-Disposition"] = (
             content_disposition_header(media_type not in PICTURES, file.name) or ""

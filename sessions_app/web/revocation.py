@@ -21,10 +21,10 @@ from ..conf import config
 from ..errors import Refusal, Unavailable
 from ..runtime.tasks import forever, spawn
 from ..store import db, outages
+from ..store.access import Caller
 from . import credentials
-from .callers import identify
 from .routes import Scope, cookie_header, prefix_of
-from .visit import KEY, Permit, Visit
+from .visit import KEY, Permit, Visit, Who
 
 logger = logging.getLogger(__name__)
 
@@ -157,11 +157,13 @@ def _period() -> float:
 
 def _judge(request: HttpRequest, permits: dict[Close, Permit]) -> list[Close] | None:
     try:
-        caller = None
-        with _refusal_suppressed():
-            caller = identify(request)
+        callers: dict[Who, Caller] = {}
+        for who in {permit.who for permit in permits.values()}:
+            with _refusal_suppressed():
+                callers[who] = who(request)
         kept = set()
-        for close, (first, _, check, _) in permits.items():
+        for close, (first, _, check, _, who) in permits.items():
+            caller = callers.get(who)
             if caller and (caller.owner_id, caller.scope) == (first.owner_id, first.scope):
                 with _refusal_suppressed():
                     if check:

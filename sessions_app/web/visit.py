@@ -10,6 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from ..errors import Refusal
 from ..runtime.worker import Worker
 from ..store.access import Caller
+from .callers import identify
 from .credentials import Credential
 
 KEY = "unbroken.visit"  # in the ASGI scope
@@ -19,6 +20,7 @@ NOT_SET_UP = (
 )
 
 Check = Callable[[HttpRequest, Caller], object]  # raises a `Refusal` if that caller may not go on
+Who = Callable[[HttpRequest], Caller]
 
 
 class Permit(NamedTuple):
@@ -27,7 +29,9 @@ class Permit(NamedTuple):
     caller: Caller
     credential: Credential | None
     check: Check | None
-    last_words: Callable[[], bytes]  # what ends the body if the permit is revoked
+    # What ends the body if the permit is revoked. With None it is broken off, and so never looks whole.
+    last_words: Callable[[], bytes] | None
+    who: Who = identify
 
 
 @dataclass
@@ -48,6 +52,12 @@ def visit_of(request: HttpRequest) -> Visit | None:
     if hasattr(request, "_dont_enforce_csrf_checks"):  # their only mark on a request
         return None
     raise Refusal(500, "not_set_up", NOT_SET_UP)
+
+
+def recheck_reply(request: HttpRequest) -> HttpResponse | None:
+    """Each view whose response can stay open must first return this, if there is one."""
+    visit: Visit | None = getattr(request, "scope", {}).get(KEY)
+    return visit.recheck(request) if visit and visit.recheck else None
 
 
 def worker_of(request: HttpRequest) -> Worker | None:

@@ -2,9 +2,12 @@
 
 import contextlib
 import json
+import os
+import socket
 import threading
 import uuid
 
+import httpx
 import pytest
 
 from tests.resilience.support import connect, raw_request
@@ -108,6 +111,52 @@ def test_a_colleague_loses_only_what_was_shared(each_host, model, opening):
     closes(shared_stream)
     gate.set()
     assert b"secret" in b"".join(own_stream)
+
+
+@pytest.fixture(scope="module")
+def long_log(hosts, model):
+    """Its owner's name and its snapshot. It is more than the sockets between client and server hold."""
+    client = (host := hosts("sqlite")).client(name := member(host))
+    session = client.create(model.script([*(os.urandom(25_000).hex() for _ in range(150)), STOP]))
+    return name, client.answer(session)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("what", ["conversation", "log", "archive"])
+def test_a_download_is_broken_off_and_one_that_is_still_allowed_is_not(host, model, long_log, what):
+    (owner, answer), staff = long_log, new_user(host.site)  # of no organisation
+    change_user(host, staff, "is_staff = true, is_superuser = true")
+    sessions = "/admin/sessions_app/session/"
+    action = {"action": "export", "_selected_action": answer["id"]}
+    name, method, path, data = {
+        "conversation": (owner, "GET", f"/c/{answer['conversationId']}/export.json", None),
+        "log": (staff, "GET", f"{sessions}{answer['id']}/export/", None),
+        "archive": (staff, "POST", sessions, action),
+    }[what]
+    slow = httpx.HTTPTransport(socket_options=[(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**16)])
+    browser = Client(host.url, transport=slow).sign_in(name)
+
+    def read_after(change):
+        with browser.stream(method, path, data=data) as reply:
+            assert reply.status_code == 200
+            change()
+            return len(reply.read())
+
+    def revoke():
+        if name == owner:
+            browser.post("/accounts/logout/")
+        change_user(host, name, "is_superuser = false")
+        several_checks()
+
+    def several_checks():
+        client = host.client(member(host))
+        silent = client.create(model.script(["a", SILENCE]))
+        with client.stream("GET", f"/sessions/{silent}/stream") as clock:
+            stays_open(clock.iter_bytes())
+
+    assert read_after(several_checks) > 7_500_000
+    with pytest.raises(httpx.TransportError):
+        read_after(revoke)
 
 
 def test_a_stream_that_is_never_quiet_closes_too(host, model, opening):

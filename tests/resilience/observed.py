@@ -33,6 +33,10 @@ def vitals(server):
 
 def run(application, port):
     async def observed(scope, receive, send):
+        if scope["path"] == "/failing":
+            await send({"type": "http.response.start", "status": 200})
+            await send({"type": "http.response.body", "body": b"half", "more_body": True})
+            raise RuntimeError("A body fails.")
         if scope["path"] != "/vitals":
             return await application(scope, receive, send)
         await send({"type": "http.response.start", "status": 200})

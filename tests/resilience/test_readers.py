@@ -5,9 +5,11 @@ import json
 import socket
 import struct
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPResponse
 
+import httpx
 import pytest
 
 from tests.resilience.support import Reader, connect, raw_request
@@ -29,7 +31,8 @@ def server(build_site, model):
         command=["-m", "tests.resilience.observed", SILENCE_SECONDS, "serve", "--port", "{port}"]
     )
     site.close()
-    assert "Traceback" not in site.servers[0].output
+    output = site.servers[0].output
+    assert output.count("Traceback") == output.count("RuntimeError: A body fails.")
 
 
 def vitals(server):
@@ -115,6 +118,15 @@ def test_silent_connections_are_closed_but_a_quiet_stream_is_not(server, model):
     gate.set()
     reader.join(30)
     assert (reader.text, reader.connections) == ("ab", 1)
+
+
+def test_a_body_that_fails_is_broken_off_and_requests_are_still_forgotten(server):
+    with Client(server.url) as client, pytest.raises((httpx.ReadError, httpx.RemoteProtocolError)):
+        client.get("/failing")
+    wait_for(lambda: "A body fails." in server.output)
+    for _ in range(10):
+        vitals(server)
+    wait_for(lambda: time.sleep(0.5) or vitals(server)["requests"] <= 3)
 
 
 def test_a_websocket_and_an_unreadable_content_type_are_refused(server):

@@ -30,9 +30,9 @@ def types(events):
 
 
 class Client(httpx.Client):
-    def __init__(self, url, user=None):
+    def __init__(self, url, user=None, **options):
         headers = {"Authorization": f"Bearer {token_of(user)}"} if user else {}
-        super().__init__(base_url=url, headers=headers, timeout=60, trust_env=False)
+        super().__init__(base_url=url, headers=headers, timeout=60, trust_env=False, **options)
 
     def sign_in(self, user):
         """Use a Django sign-in, with its CSRF token."""

@@ -18,7 +18,7 @@ from ...store.access import Caller
 from ..callers import PAGE_HEADER, visitor
 from ..endpoint import refusal_reply
 from ..routes import SLOW, on
-from ..visit import visit_of
+from ..visit import recheck_reply, visit_of
 from .policy import content_security_policy
 
 View = Callable[..., HttpResponseBase]
@@ -35,7 +35,7 @@ def page_view(handler: View) -> View:
     def view(request: HttpRequest, **path_arguments: str) -> HttpResponseBase:
         try:
             visit_of(request)  # refuses if the project is not set up
-            response = handler(request, visitor(request), **path_arguments)
+            response = recheck_reply(request) or handler(request, visitor(request), **path_arguments)
         except Refusal as refusal:
             response = _refuse(request, refusal)
         except Exception as error:

@@ -1,7 +1,6 @@
 """A conversation as a file: every branch as JSON, or one as Markdown. It is made while it is sent."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
 from typing import Any
 from urllib.parse import quote
 from uuid import UUID
@@ -22,9 +21,9 @@ from ...protocol.request import File
 from ...store import access, log
 from ...store.access import Caller
 from ...store.branches import Tree
+from ..callers import visitor
 from ..conversations import summary
-from ..download import download
-from ..waiting import count_stream
+from ..download import Reader, download
 from .access import conversation_of, page_view
 from .safe_markdown import escaped, fenced, harmless
 
@@ -37,17 +36,17 @@ Block = str | Iterable[str]
 def export(request: HttpRequest, caller: Caller, conversation_id: str, kind: str) -> HttpResponseBase:
     conversation = conversation_of(caller, conversation_id)
     name = f"{file_name(conversation.title) or 'conversation'}.{kind}"
-    count = partial(count_stream, request, caller)
+    reader = Reader(caller, lambda _, again: conversation_of(again, conversation_id), visitor)
     if kind == "json":
         ids = list(conversation.sessions.order_by("number").values_list("id", flat=True))
-        return download(request, _json(conversation, ids), name, "application/json", count)
+        return download(request, reader, _json(conversation, ids), name, "application/json")
     if kind != "md":
         raise NotFound("format: choose md or json")
     tree = Tree(conversation)
     leaf = tree.leaf(access.optional_id(request.GET.get("branch") or None, "session"))
     ids = [node.id for node in tree.ending_at(leaf.id, leaf.number)]
     pieces = _markdown(conversation, ids, translation.get_language())
-    return download(request, pieces, name, "text/markdown; charset=utf-8", count)
+    return download(request, reader, pieces, name, "text/markdown; charset=utf-8")
 
 
 def _json(conversation: Conversation, ids: list[UUID]) -> Iterator[str]:
