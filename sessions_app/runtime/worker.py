@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 FLUSH_SECONDS, RETIRE_SECONDS, CLOSE_SECONDS = 3, 3, 2
 CHECK_SECONDS = 0.03
 CHECKPOINT_SECONDS = 1.5
+RESERVE_SECONDS = 2
 
 _workers: dict[asyncio.AbstractEventLoop, "Worker"] = {}
 
@@ -71,6 +72,7 @@ class Worker:
             self.attempts.look_for_work,
             self.attempts.drop_orphans,
             self._checkpoint,
+            self._reserve_connections,
             self.streams.forget_closed,
             housekeeping.tidy,
             housekeeping.pack,
@@ -86,6 +88,10 @@ class Worker:
         await asyncio.sleep(CHECKPOINT_SECONDS)
         if len(self.attempts):
             await db.checkpoint()
+
+    async def _reserve_connections(self) -> None:
+        await db.reserve_connections()  # again and again, because a restart of the database takes them
+        await asyncio.sleep(RESERVE_SECONDS)
 
     def hurry(self) -> None:
         """Cut a drain short."""

@@ -56,6 +56,10 @@ class Connections:
         self._lent = 0
         self._trimming = False
 
+    @property
+    def idle(self) -> bool:
+        return not self._lent and not any(monotonic() - at < IDLE_SECONDS for _, at in list(self._spare))
+
     @contextlib.contextmanager
     def lent(self) -> Iterator[Any]:
         """Make one of them this thread's default connection."""

@@ -44,9 +44,10 @@ _WORKERS_OWN = Connections()
 _LOG = _Way(Lane("log", 1), Connections())
 _LEASE = _Way(Lane("lease", 1), Connections())
 _WRITES = _Way(Lane("write", 3), _WORKERS_OWN)
-_READS = _Way(Lane("read", 2), _WORKERS_OWN)
+_READS = _Way(Lane("read", 2), Connections())
 _TAILS = _Way(Lane("tail", 2), _WORKERS_OWN)
 _LONG_READS = _Way(Lane("long-read", 3), _WORKERS_OWN)
+FOR_REQUESTS, FOR_STOPS = Connections(), Connections()
 
 _stand_ins: dict[asyncio.AbstractEventLoop, Executor] = {}
 
@@ -93,6 +94,14 @@ async def write_log(change: Callable[[*Args], Result], *args: *Args) -> Result:
 async def write_lease(change: Callable[[*Args], Result], *args: *Args) -> Result:
     """For the heartbeat alone."""
     return await _run(_LEASE, partial(_in_turn, True, change, *args))
+
+
+async def reserve_connections() -> None:
+    """Hold one for each kind of work that must go on when the server has no room for more."""
+    if not (SQLITE or stand_in()):
+        for lender in (_LOG.lender, _READS.lender, _WORKERS_OWN, FOR_STOPS):
+            if lender.idle:
+                await _run(_Way(_READS.lane, lender), lambda: connection.ensure_connection(), HUNG_SECONDS)
 
 
 async def checkpoint() -> None:

@@ -38,10 +38,7 @@ def recover_from(error: Exception) -> Unavailable:
         return Locked()
     if _code(error) not in STOPPED:
         report(str(error).partition("\n")[0])
-        database = connections[DEFAULT_DB_ALIAS]
-        database.close()
-        if pool := getattr(database, "pool", None):
-            pool.check()  # after a restart, each idle connection would fail one request more
+        connections[DEFAULT_DB_ALIAS].close()
     return Unavailable()
 
 

@@ -26,7 +26,7 @@ from django.urls import set_script_prefix
 from ..conf import config
 from ..errors import BadRequest, Refusal
 from ..runtime import worker
-from ..store.connection import Connections, Job
+from ..store.connection import Job
 from . import body_limit, routes
 from .body_limit import Receive
 from .endpoint import refusal_reply
@@ -49,9 +49,8 @@ class Handler(ASGIHandler):
         self._limit_all_bodies = limit_all_bodies
         self._chain = BaseHandler()
         self._chain.load_middleware()
-        self._connections = Connections()
         self._rechecks = Rechecks(
-            lambda scope: self._respond(routes.RECHECK, Job(self._connections), scope, io.BytesIO())
+            lambda scope: self._respond(routes.RECHECK, Job(routes.RECHECK.connections), scope, io.BytesIO())
         )
         self.loaded.add(self)
 
@@ -74,8 +73,8 @@ class Handler(ASGIHandler):
             else:
                 await super().__call__(scope, receive, send)
         except Refusal as refusal:
-            if visit.answering:  # a body raised it, and the status has been sent
-                raise
+            if visit.answering:  # a body raised it, and the server breaks off what is left unfinished
+                return None
             origin = dict(scope["headers"]).get(b"origin", b"")
             await super().send_response(body_limit.early_reply(refusal, origin), send)
         except exceptions.RequestAborted:
@@ -84,7 +83,7 @@ class Handler(ASGIHandler):
             visit.ended.set_result(None)
 
     async def _serve(self, route: Route, scope: Scope, receive: Receive, send: Send) -> None:
-        job = Job(self._connections)
+        job = Job(route.connections)
         responding = partial(self._respond, route, job, scope, await self.read_body(receive))
         if route.lane is routes.SLOW.lane and scope["method"] in routes.SAFE_METHODS:
             # Nobody needs the search of a client that has left. Any other request is carried out.
@@ -136,7 +135,8 @@ class Handler(ASGIHandler):
             with self._rechecks.watching(scope, response, cut):
                 await super().send_response(response, send)
                 return
-        await send({"type": "http.response.body", "body": permit.last_words()})
+        if permit.last_words:
+            await send({"type": "http.response.body", "body": permit.last_words()})
 
     def create_request(self, scope: Any, body_file: Any) -> Any:
         try:

@@ -13,7 +13,8 @@ from django.dispatch import receiver
 from django.http.cookie import parse_cookie
 from django.urls import Resolver404, ResolverMatch, get_resolver, resolve
 
-from ..store.connection import HUNG_SECONDS, QUEUE_SECONDS
+from ..store import db
+from ..store.connection import HUNG_SECONDS, QUEUE_SECONDS, Connections
 from ..store.lanes import Lane, Share, Shares
 
 Scope = dict[str, Any]
@@ -33,9 +34,10 @@ class Route(NamedTuple):
     seconds: float | None = HUNG_SECONDS  # then the request gets 503, and its queries are stopped
     queue_seconds: float = QUEUE_SECONDS
     takes_files: bool = False  # so its body may be as large as one
+    connections: Connections = db.FOR_REQUESTS
 
 
-URGENT = Route(Lane("urgent", 6, fresh=True))  # Stop, decisions and /healthz
+URGENT = Route(Lane("urgent", 6, fresh=True), connections=db.FOR_STOPS)  # Stop, decisions and /healthz
 ORDINARY = Route(Lane("request", 9, fresh=True))
 SLOW = Route(Lane("page", 6, fresh=True))  # pages, searches and exports
 # A page sends a message's files all at once, and they take turns.

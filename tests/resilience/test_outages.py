@@ -65,28 +65,6 @@ def api_calls(server, session):
     ]
 
 
-@pytest.mark.slow
-def test_a_hundred_idle_streams_leave_room_on_fifty_connections(pair, model):
-    # Before the outages: the first sign-in after a hang may still be refused with 503.
-    first, second = pair
-    first.wait()
-    gate = threading.Event()
-    session = first.client().create(model.script(["a", gate]))
-    with contextlib.ExitStack() as streams, Client(second.url) as browser:
-        browser.sign_in("admin")
-        own = browser.create(model.script(["a", gate]))
-        for _ in range(25):
-            for client, target in [
-                (first.client(), session),
-                (second.client(), session),
-                *[(browser, own)] * 2,
-            ]:
-                assert streams.enter_context(client.stream("GET", f"/sessions/{target}/stream")).is_success
-        assert browser.get("/admin/sessions_app/session/").status_code == 200
-        assert second.client().cancel(session).status_code == browser.cancel(own).status_code == 202
-        assert first.client().answer(session)["phase"] == browser.answer(own)["phase"] == "cancelled"
-
-
 @pytest.mark.parametrize("crash", [False, True], ids=["stopped", "crashed"])
 @pytest.mark.slow
 def test_postgres_restarts(own_postgres, pair, model, crash):
@@ -109,6 +87,27 @@ def test_postgres_hangs(own_postgres, pair, model):
     with answer_across(model, first, second) as (reader, gate), own_postgres.frozen():
         gate.set()
         assert_unavailable(*api_calls(first, reader.session))
+
+
+@pytest.mark.slow
+def test_a_hundred_idle_streams_leave_room_on_fifty_connections(pair, model):
+    first, second = pair
+    first.wait()
+    gate = threading.Event()
+    session = first.client().create(model.script(["a", gate]))
+    with contextlib.ExitStack() as streams, Client(second.url) as browser:
+        browser.sign_in("admin")
+        own = browser.create(model.script(["a", gate]))
+        for _ in range(25):
+            for client, target in [
+                (first.client(), session),
+                (second.client(), session),
+                *[(browser, own)] * 2,
+            ]:
+                assert streams.enter_context(client.stream("GET", f"/sessions/{target}/stream")).is_success
+        assert browser.get("/admin/sessions_app/session/").status_code == 200
+        assert second.client().cancel(session).status_code == browser.cancel(own).status_code == 202
+        assert first.client().answer(session)["phase"] == browser.answer(own)["phase"] == "cancelled"
 
 
 @pytest.mark.slow
