@@ -1,5 +1,9 @@
 import pytest
 
+from sessions_app.conf import Model
+from sessions_app.protocol.transcript import Turn
+from sessions_app.providers.base import ModelRequest, ProviderError
+from sessions_app.providers.demo import Demo
 from tests.support.client import types
 from tests.support.waiting import wait_for
 
@@ -76,3 +80,18 @@ def test_an_attachment_is_named_and_its_words_are_no_command(alice):
 
 def test_its_tools_are_offered_to_no_other_model(ask):
     assert "get_weather" not in str(ask(FINE)[1][0].body["tools"])
+
+
+@pytest.mark.parametrize(
+    ("prompt", "city"),
+    [("Get weather for Failsworth", "Failsworth"), (' get_weather {"city": "Oslo"}\r\n', "Oslo")],
+)
+def test_a_message_that_begins_with_a_tools_name_calls_it(alice, prompt, city):
+    answer = alice.answer(alice.create(prompt, model="demo"))
+    assert answer["text"].endswith(f"The tool said: {city} 18°C, cloudy")
+
+
+async def test_it_says_that_it_cannot_give_checked_output():
+    request = ModelRequest(model=Model(), turns=[Turn("hello")], output_schema={"type": "object"})
+    with pytest.raises(ProviderError, match="Name a real model"):
+        await anext(Demo(request.model).stream(request))
