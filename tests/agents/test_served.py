@@ -28,7 +28,7 @@ ASSISTANTS = {
 def server(build_site, model):
     site = build_site(**model.settings, **NO_LIMITS, ASSISTANTS=ASSISTANTS, DRAIN_SECONDS=0)
     (site.folder / "shop").mkdir()
-    for name, text in files("agents.md").items():
+    for name, text in files("how-to/bring-your-agent.md").items():
         (site.folder / name).write_text(text)
     shutil.copy(Path(__file__).with_name("graph.py"), site.folder / "shop")
     site.env |= {

@@ -106,7 +106,7 @@ def test_a_cookie_that_authenticates_needs_a_csrf_token(data):
 
 
 def test_the_manuals_jwt_needs_no_csrf_token_and_an_expired_one_makes_no_guest(host, data, settings):
-    exec(files("assistants.md")["desk/jwt_auth.py"], vars(host))
+    exec(files("how-to/react-front-end.md")["desk/jwt_auth.py"], vars(host))
     settings.JWT_KEY, user = "k" * 32, User.objects.create(username="agent")
     for seconds, status in [(600, 201), (-600, 401)]:
         token = jwt.encode({"sub": str(user.pk), "exp": time.time() + seconds}, settings.JWT_KEY)
@@ -116,6 +116,6 @@ def test_the_manuals_jwt_needs_no_csrf_token_and_an_expired_one_makes_no_guest(h
 
 
 def test_the_manuals_drf_function_is_the_one_that_the_example_runs():
-    body = files("assistants.md")["desk/drf_auth.py"].partition("def user_of(request):\n")[2]
+    body = files("how-to/react-front-end.md")["desk/drf_auth.py"].partition("def user_of(request):\n")[2]
     assert "TokenAuthentication" in body
     assert body in (EXAMPLE / "desk" / "auth.py").read_text()

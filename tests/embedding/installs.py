@@ -100,13 +100,13 @@ class Project:
         return run(*command, cwd=self.folder, env=self.env)
 
     @contextlib.contextmanager
-    def serving(self, *command, prefix=""):
-        port = free_port()
+    def serving(self, *command, prefix="", ready="/healthz", port=None):
+        port = port or free_port()
         server = _Server(self, [], port, self.env)
         server._command = [part.replace("8000", str(port)) for part in command]
         self.servers.append(server.start(wait=False))
         try:
-            wait_for(lambda: server.answers(f"{prefix}/healthz"), 120, "the server")
+            wait_for(lambda: server.answers(prefix + ready), 120, "the server")
             yield server
         finally:
             server.kill()

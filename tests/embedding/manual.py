@@ -10,6 +10,19 @@ def write(folder, name, text):
         file.write(f"\n{text}")
 
 
+def edit(folder, language, name, text):
+    """Add a block to the end of its file, or apply it if it is a diff, whose hunks are split by `@@`."""
+    if language != "diff":
+        write(folder, name, text)
+        return
+    for hunk in text.split("@@\n"):
+        lines = hunk.splitlines(keepends=True)
+        old, new = ("".join(line[1:] for line in lines if line[0] != sign) for sign in "+-")
+        before = (folder / name).read_text()
+        assert before.count(old) == 1, (name, old)
+        (folder / name).write_text(before.replace(old, new))
+
+
 def follow_the_guide(folder, run=lambda *command: None):
     """Make each edit of docs/embedding.md, `run` its commands, and return the one that serves."""
     for language, name, text in blocks("embedding.md"):
@@ -19,11 +32,6 @@ def follow_the_guide(folder, run=lambda *command: None):
                     serve = command
                 else:
                     run(*command)
-        elif language == "diff":
-            old, new = (line[1:] for line in text.splitlines())
-            before = (folder / name).read_text()
-            assert old in before
-            (folder / name).write_text(before.replace(old, new))
         else:
-            write(folder, name, text)
+            edit(folder, language, name, text)
     return serve

@@ -8,7 +8,6 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.client import Client
-from tests.support.manual import files
 
 from . import manual
 from .installs import Project
@@ -188,10 +187,8 @@ def test_the_hosts_own_uploads_are_not_limited(server, alice):
     assert alice.post("/sessions", json={"prompt": "x" * large}).status_code == 413
 
 
-def test_the_manuals_test_passes_on_in_memory_sqlite(project):
-    for name in ("shop/tools.py", "shop/test_answers.py"):
-        manual.write(project.folder, name, files("python-api.md")[name])
-    assert "Found 1 test" in project.run("python", "manage.py", "test", "shop.test_answers")
+def test_the_hosts_own_test_passes_on_in_memory_sqlite(project):
+    assert "Found 1 test" in project.run("python", "manage.py", "test", "shop.answer_tests")
 
 
 def test_runserver_with_daphne(project, server):

@@ -175,8 +175,8 @@ def test_a_generators_queries_outlive_a_lost_connection(on_postgres):
     wait_for(greets)
 
 
-def test_the_manuals_test_passes_on_postgres(on_postgres):
-    assert "Ran 1 test" in on_postgres.site.manage("test", "shop.test_answers").stderr
+def test_a_hosts_own_test_passes_on_postgres(on_postgres):
+    assert "Ran 1 test" in on_postgres.site.manage("test", "tests.embedding.shop.answer_tests").stderr
 
 
 def test_a_drain_waits_for_receivers(on_postgres):

@@ -12,9 +12,9 @@ def text_of(page, heading=None):
     return re.search(rf"(?ms)^#+ {heading}\n(.*?)(?=^##|\Z)", text)[1] if heading else text
 
 
-def blocks(page):
+def blocks(page, heading=None):
     """Each block's language, file name (or "") and text without that name."""
-    return [(language, name, code) for language, _, name, code in BLOCK.findall(text_of(page))]
+    return [(language, name, code) for language, _, name, code in BLOCK.findall(text_of(page, heading))]
 
 
 def files(page):
