@@ -2,12 +2,22 @@
 
 from bisect import bisect_left
 from copy import copy
-from operator import attrgetter
 
 import msgspec
 
 from . import events
-from .answer import ITEM_KINDS, Answer, Failure, InputPart, Part, Prose, ReasoningPart, TextPart, ToolPart
+from .answer import (
+    ITEM_KINDS,
+    Answer,
+    Failure,
+    InputPart,
+    ItemKind,
+    Part,
+    Prose,
+    ReasoningPart,
+    TextPart,
+    ToolPart,
+)
 from .items import is_removal
 from .phases import LIVE_PHASES, InvalidLog, Phase, Trigger, advance
 
@@ -27,6 +37,7 @@ class Fold:
         self._open_questions = {
             key: question for key, question in self.questions.items() if question.status == "awaiting_input"
         }
+        self._places: dict[ItemKind, dict[str, int]] = {}  # of each item in its list, by its key
         self._growing: Prose | None = None
         self._growth = bytearray()  # added to that part on demand, so that a long answer stays linear
         if parts and _said_after(parts[-1], int(self._answer.settled_event_id)):
@@ -63,7 +74,8 @@ class Fold:
         for part in filter(None, [self._growing, *self.open_calls, *self.open_questions]):
             at = bisect_left(parts, int(part.first_event_id), key=lambda each: int(each.first_event_id))
             parts[at] = copy(part)
-        return msgspec.structs.replace(answer, parts=parts)
+        lists = {kind.field: getattr(answer, kind.field).copy() for kind in ITEM_KINDS.values()}
+        return msgspec.structs.replace(answer, parts=parts, **lists)
 
     def apply(self, event_id: int, event: events.Event) -> None:
         """Apply the next event; one that was applied before is skipped."""
@@ -117,15 +129,17 @@ class Fold:
             self._keep(event_id, event)
 
     def _keep(self, event_id: int, event: events.Item) -> None:
-        """The list is replaced, not changed, because copies of the answer share it."""
         kind = ITEM_KINDS[type(event)]
-        items, key_of = list(getattr(self._answer, kind.field)), attrgetter(kind.key)
-        keys = [*map(key_of, items), key_of(event)]
-        at = keys.index(keys[-1])
-        first_id = items[at].first_event_id if at < len(items) else str(event_id)
-        item = kind.item(first_id, *msgspec.structs.astuple(event))
-        items[at : at + 1] = [] if is_removal(event) else [item]
-        setattr(self._answer, kind.field, items)
+        items = getattr(self._answer, kind.field)
+        if kind not in self._places:
+            setattr(self._answer, kind.field, items := items.copy())  # the given answer may share its lists
+            self._places[kind] = {getattr(item, kind.key): at for at, item in enumerate(items)}
+        at = self._places[kind].setdefault(getattr(event, kind.key), len(items))
+        if is_removal(event):
+            del items[at : at + 1], self._places[kind]
+        else:
+            first_id = items[at].first_event_id if at < len(items) else str(event_id)
+            items[at : at + 1] = [kind.item(first_id, *msgspec.structs.astuple(event))]
 
     def _settle(self, event_id: int, event: events.Event) -> Trigger:
         answer = self._answer

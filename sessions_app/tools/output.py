@@ -1,23 +1,23 @@
 """What a tool or a run can give besides text."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..conf import config
 from ..errors import Refusal
-from ..models import Session
 from ..protocol import events
 from ..protocol.cards import StoredCard
+from ..protocol.request import File
 from ..protocol.sources import Source, distinct
-from ..store import uploads
 from .results import Encoder
 
 logger = logging.getLogger(__name__)
 
-answering: ContextVar[Session] = ContextVar("session")  # whose conversation gets the files
+# Stores a file for the conversation that is being answered.
+file_keeper: ContextVar[Callable[[Any], File]] = ContextVar("file_keeper")
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def extras_of(output: ToolOutput) -> Extras:
 
 
 def handed_over(given: Any) -> events.File:
-    file = uploads.hand_over(answering.get(), given)
+    file = file_keeper.get()(given)
     return events.File(file.id, file.name, file.media_type, file.size)
 
 

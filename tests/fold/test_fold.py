@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from sessions_app.protocol.events import decode_event
+from sessions_app.protocol.events import Data, Start, decode_event
 from sessions_app.protocol.fold import Answer, Fold
 
 CASES = json.loads(Path(__file__).with_name("cases.json").read_text("utf-8"))
@@ -117,3 +117,14 @@ def test_both_folds_agree_on_random_logs_at_every_cut(javascript_fold):
         resumed = list(zip(snapshots, log_of_each, strict=True))
         whole = python_fold([(None, events) for events in log_of_each])
         assert javascript_fold(resumed) == python_fold(resumed) == whole
+
+
+def test_a_copy_keeps_its_items_while_the_fold_goes_on():
+    fold = Fold()
+    for number, event in enumerate([Start(""), Data("row", "a", 1), Data("row", "b", 1)], 1):
+        fold.apply(number, event)
+    before = fold.copy_of_answer()
+    for number, event in enumerate([Data("row", "a", None), Data("row", "b", 2), Data("row", "a", 3)], 4):
+        fold.apply(number, event)
+    assert [(each.data_id, each.value) for each in before.data] == [("a", 1), ("b", 1)]
+    assert [(each.data_id, each.value) for each in fold.answer.data] == [("b", 2), ("a", 3)]

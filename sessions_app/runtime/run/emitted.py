@@ -59,6 +59,6 @@ def _was_given(file: events.File, log: OpenLog, operation: Operation) -> bool:
 
 def withdraw_cards_of(log: OpenLog, operation: Operation) -> None:
     """It is about to run again, and will show them again."""
-    for datum in log.progress.fold.answer.data:
+    for datum in list(log.progress.fold.answer.data):
         if datum.data_id.startswith(f"{CARD}{operation.number}."):
             log.append(Data(datum.name, datum.data_id, None))

@@ -15,8 +15,9 @@ from ... import assistants
 from ...assistants import Assistant
 from ...conf import config
 from ...models import Session
+from ...store import uploads
 from ...tools.jobs import Around, Job
-from ...tools.output import answering
+from ...tools.output import file_keeper
 from ...tools.threads import HostThread, Whose
 from ..services import Services
 
@@ -79,7 +80,7 @@ class Host:
         A context manager may also bind its state to a thread or a connection, so each thread that
         runs the host's code enters a fresh one too.
         """
-        answering.set(self._session)
+        file_keeper.set(partial(uploads.hand_over, self._session))
         asked = self._session.asked
         if asked.language:
             translation.activate(asked.language)
