@@ -48,7 +48,8 @@ class Tail:
         self.last_id, self.over = extent
         self.readers = 0
         self.produced_here = False
-        self.changed = asyncio.Event()
+        self._waiting: list[asyncio.Future[None]] = []
+        self._new_future = asyncio.get_running_loop().create_future
         self.quiet = IdleTimer(config().ping_seconds, self.wake_readers)
         self._records: list[Record] = []
         self._size = 0
@@ -78,9 +79,16 @@ class Tail:
     def _forget(self) -> None:
         self._records, self._size = [], 0
 
+    def change(self) -> asyncio.Future[None]:
+        """What a reader awaits. An `asyncio.Event` would do the same, more slowly."""
+        self._waiting.append(woken := self._new_future())
+        return woken
+
     def wake_readers(self) -> None:
-        self.changed.set()
-        self.changed.clear()
+        for woken in self._waiting:
+            if not woken.cancelled():
+                woken.set_result(None)
+        self._waiting.clear()
 
     def recent(self, cursor: int) -> list[Record]:
         """The events after the cursor, if memory reaches back that far."""
@@ -142,7 +150,7 @@ class Tails:
                 elif tail.over:
                     return
                 else:
-                    await tail.changed.wait()
+                    await tail.change()
                     if cursor >= tail.last_id and not tail.over:
                         yield []
         finally:
