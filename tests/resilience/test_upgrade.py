@@ -37,6 +37,16 @@ alice = User.objects.get(username="alice")
 api.get({0.waiting!r}, user=alice).decide({0.call_id!r}, approved=True)
 api.get({0.stopped!r}, user=alice).cancel()
 """
+SEARCH_THE_INDEX = """
+from django.contrib.auth.models import User
+from sessions_app.store import access, conversations, matching
+matching.NEWEST_CONVERSATIONS = 0
+listing = access.listed(access.Caller(User.objects.get(username="alice")))
+for words in ("brulee", "看看"):
+    found = [each.id for each in conversations.page(listing, words).conversations]
+    assert len(found) == 1, words
+print(*found)
+"""
 
 pytestmark = pytest.mark.slow
 
@@ -174,6 +184,39 @@ def test_ended_waiting_and_running_sessions_are_whole_and_go_on(sites, model, re
     (site.folder / "export.jsonl").write_text(export)
     assert "看看。" in site.manage("replay_session", "export.jsonl", "--speed", "1000").stdout
     site.manage("replay_session", live.talking, "--verify")
+
+
+def test_old_logs_are_packed_and_indexed_in_the_background(sites, model):
+    old, site = sites
+    owners = ended_sessions(old, model)
+    first = next(iter(owners))
+
+    def streams(server):
+        paths = [
+            (user, f"/sessions/{each}/stream?after={n}") for each, user in owners.items() for n in (0, 1)
+        ]
+        return [server.client(user).get(path).content for user, path in paths]
+
+    before = streams(old)
+    conversation = old.client().snapshot(first)["conversationId"]
+    old.client().patch(f"/conversations/{conversation}", json={"title": "Crème brûlée"})
+    times = site.sql(
+        f"SELECT at FROM sessions_app_event WHERE session_id = '{uuid.UUID(first).hex}' ORDER BY number"
+    )
+    old.kill()
+    site.sql("UPDATE sessions_app_session SET ended_at = '2020-01-01 00:00:00'")
+
+    new = site.serve()
+    wait_for(lambda: not site.sql("SELECT 1 FROM sessions_app_session WHERE NOT packed OR text <> ''"), 60)
+    assert site.sql("SELECT count(*) FROM sessions_app_event") == [(0,)]
+    assert streams(new) == before
+    with Client(new.url) as browser:
+        events = browser.sign_in("admin").get(f"/admin/sessions_app/session/{first}/events/").json()["events"]
+    assert [(event["at"],) for event in events] == times
+    assert site.manage("shell", "-v0", "-c", SEARCH_THE_INDEX).stdout.split() == [conversation]
+    site.manage("replay_session", first, "--verify")
+    assert new.client().answer(new.client().follow_up(first))["phase"] == "completed"
+    assert "Traceback" not in new.output
 
 
 def test_a_worker_that_is_left_running_drops_out(sites, model):
