@@ -48,7 +48,7 @@ def by_words(sessions: Sessions, term: str, most: int) -> list[UUID]:
     """The newest that hold each word, or "quoted phrase", in their text or in what the list says of them."""
     labels = {name: model.label for name, model in config().offered_models.items()}
     ending = UsageRecord.objects.filter(session_id=OuterRef("id")).exclude(reason__in=PLAIN_ENDINGS)
-    matches, queries = Q(), []
+    matches, queries = Q(), dict[str, str]()
     for phrase, word in _PHRASE_OR_WORD.findall(term):
         wanted = phrase or word
         named = people.with_name_part(wanted).values_list("pk", flat=True)
@@ -64,7 +64,7 @@ def by_words(sessions: Sessions, term: str, most: int) -> list[UUID]:
             | matching.any_row(ending.filter(reason__icontains=wanted))
         )
         sent = [word_index.labelled(word_index.label("sender", each)) for each in senders]
-        queries.append(
+        queries[wanted] = (
             word_index.any_of([*map(word_index.query_for, [wanted, *models]), *sent]) if few else ""
         )
     return matching.sessions(sessions, matches, queries, most)

@@ -32,7 +32,7 @@ from . import exports, finding, people, session_page
 from .base import ReadOnlyAdmin, duration, ending_badge, may
 from .finding import Sessions
 
-MOST_MATCHES = 1000
+MOST_MATCHES = 200
 MOST_SEARCH_WORDS = 20
 MOST_SEARCH_LENGTH = 500
 MOST_EXPORTS = 200

@@ -183,7 +183,10 @@ def keyed(caller: Caller, client_key: str) -> QuerySet[Conversation]:
 
 def listed(caller: Caller, place: Place | None = None) -> Listing:
     """The caller's own conversations; at a place, all there that the caller may read."""
-    among = Conversation.objects.filter(scope=caller.scope or "", hidden=False, background=False)
+    scope = caller.scope or ""
+    # Given `=`, SQLite prefers the scope's index to the owner's, and reads through everyone's conversations.
+    in_scope = Q(scope=scope) if place else Q(scope__range=(scope, scope))
+    among = Conversation.objects.filter(in_scope, hidden=False, background=False)
     own = Q(owner=caller.owner_id) if caller.user else Q(guest=True, id__in=caller.remembered)
     shared = False
     if place is None:
@@ -198,4 +201,4 @@ def listed(caller: Caller, place: Place | None = None) -> Listing:
         shared = bool(caller.user and assistant and assistants.overrides(assistant, "can"))
         among = among.filter(here if shared else here & own)
     owner_id = None if shared else caller.owner_id
-    return Listing(among, lambda each: may(caller, "read", each), caller.scope or "", owner_id)
+    return Listing(among, lambda each: may(caller, "read", each), scope, owner_id)

@@ -4,7 +4,7 @@ The newest are simply read, which is quickest for a common word or a short list,
 middle of another too. Among the older ones, only those that the index proposes are read.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 from uuid import UUID
@@ -22,8 +22,9 @@ from .search import WORD_LENGTH, holds, plain
 
 NEWEST_CONVERSATIONS = 200
 NEWEST_SESSIONS = 1200
-MOST_PROPOSED = 3000  # with more entries, the word is so common that reading on finds a page sooner
-CHECKED_AT_ONCE = 1200
+MOST_PROPOSED = 1500  # with more entries, the word is so common that reading on finds a page sooner
+COMMON = 0.04  # the same, as a share of all sessions. The index takes long to list so many.
+CHECKED_AT_ONCE = 250
 
 _IDS = "SELECT value FROM json_each(%s)" if db.SQLITE else "SELECT json_array_elements_text(%s::json)::bigint"
 _SESSIONS_OF_ENTRIES = (
@@ -81,8 +82,8 @@ def _proposed(listing: Listing, words: Sequence[str]) -> set[UUID] | None:
         return None
     whose = ("scope", listing.scope) if listing.owner_id is None else ("owner", listing.owner_id)
     theirs = word_index.labelled(word_index.label(*whose))
-    # One word is enough, and the others may be in other sessions. The longest is likely the rarest.
-    for query in filter(None, map(word_index.query_for, sorted(words, key=len, reverse=True))):
+    # One word is enough, and the others may be in other sessions.
+    for query in filter(None, map(word_index.query_for, word_index.shares(words))):
         entries = word_index.find(word_index.all_of([theirs, query]), MOST_PROPOSED)
         if len(entries) < MOST_PROPOSED:
             found = SearchEntry.objects.filter(id__in=RawSQL(_IDS, [_json(entries)]))
@@ -90,24 +91,33 @@ def _proposed(listing: Listing, words: Sequence[str]) -> set[UUID] | None:
     return None
 
 
-def sessions(among: QuerySet[Session], matches: Q, queries: Sequence[str], most: int) -> list[UUID]:
-    """The newest that match. Each of the index's `queries` proposes all indexed sessions that do."""
-    among = among.order_by("-created_at")
+def sessions(among: QuerySet[Session], matches: Q, queries: Mapping[str, str], most: int) -> list[UUID]:
+    """The newest that match. `queries` has one for each word, for all indexed sessions that it matches."""
+    among, usable = among.order_by("-created_at"), {word: query for word, query in queries.items() if query}
     rows = among.filter(matches).values_list("created_at", "id")
-    edge = any(queries) and among.values_list("created_at", flat=True)[NEWEST_SESSIONS:].first()
+    edge = usable and among.values_list("created_at", flat=True)[NEWEST_SESSIONS:].first()
     found = set((rows.filter(created_at__gt=edge) if edge else rows)[:most])
     if edge and len(found) < most:
-        older = rows.filter(created_at__lte=edge).order_by()
-        for state in (LIVE, UNPACKED):
-            waiting = Session.objects.filter(state).order_by().values("id")
-            found.update(older.filter(id__in=waiting)[:most])
-        # The words of a text with several entries may each be in another.
-        split = word_index.all_of([word_index.labelled(word_index.SPLIT), max(queries, key=len)])
-        entries = word_index.newest_first(word_index.any_of([word_index.all_of(queries), split]))
-        enough = len(found) + most
-        while len(found) < enough and (some := list(islice(entries, CHECKED_AT_ONCE))):
-            found.update(older.filter(id__in=RawSQL(_SESSIONS_OF_ENTRIES, [_json(some)])))
+        older = rows.filter(created_at__lte=edge)
+        if len(found) > COMMON * NEWEST_SESSIONS:
+            found.update(older[: most - len(found)])
+        else:
+            found.update(_by_index(older.order_by(), usable, most - len(found)))
     return [session_id for _, session_id in sorted(found, reverse=True)[:most]]
+
+
+def _by_index(rows: QuerySet[Any, Any], queries: Mapping[str, str], most: int) -> Iterator[Any]:
+    for state in (LIVE, UNPACKED):
+        yield from rows.filter(id__in=Session.objects.filter(state).values("id"))[:most]
+    shares = word_index.shares(queries)
+    rare = [queries[word] for word in shares if shares[word] < COMMON] or [queries[word] for word in shares]
+    # The words of a text with several entries may each be in another.
+    split = word_index.all_of([word_index.labelled(word_index.SPLIT), rare[0]])
+    query = word_index.any_of([word_index.all_of(rare), split]) if rare[1:] else rare[0]
+    entries, found = word_index.newest_first(query), set[Any]()
+    while len(found) < most and (some := list(islice(entries, CHECKED_AT_ONCE))):
+        found.update(rows.filter(id__in=RawSQL(_SESSIONS_OF_ENTRIES, [_json(some)])))
+    yield from found
 
 
 def _json(ids: Sequence[int]) -> str:

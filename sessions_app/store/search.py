@@ -59,7 +59,9 @@ def _teach_sqlite(connection: Any, **_: object) -> None:
 
 def _holds(text: str | None, wanted: str) -> bool:
     text = text or ""
-    for start in range(0, len(text) or 1, CHUNK_LENGTH):
+    if len(text) <= CHUNK_LENGTH:
+        return wanted in plain(text)
+    for start in range(0, len(text), CHUNK_LENGTH):
         if start:
             time.sleep(0)  # or each other thread would wait out this one's time slice, at every query
         if wanted in plain(text[start : start + CHUNK_LENGTH + OVERLAP]):

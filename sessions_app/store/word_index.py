@@ -15,7 +15,7 @@ from uuid import UUID
 
 import msgspec
 from django.db.models import Max, QuerySet
-from django.db.models.functions import Length
+from django.db.models.functions import Left, Length
 from django.db.models.signals import post_delete, post_save
 from django.dispatch import receiver
 
@@ -30,7 +30,8 @@ RUN_LENGTH = 1024  # a longer word is cut into overlapping ones, so that a repet
 ENTRIES_AT_ONCE = 100
 WORDS_AT_ONCE = 2**16  # in characters, for one transaction
 SHORTEST_START = 3  # fewer letters start too many words, so they count only as a whole word
-FIRST_WINDOW = 2**13  # of entries
+FIRST_WINDOW = 2**14  # of entries
+SAMPLED_ENTRIES, SAMPLED_LENGTH = 200, 4096
 
 # The function `unbroken_terms`, which a migration gives PostgreSQL, has a copy of these three.
 _TERM_LENGTH = 12
@@ -173,6 +174,15 @@ def query_for(word: str) -> str:
     return all_of(terms)
 
 
+def shares(words: Iterable[str]) -> dict[str, float]:
+    """How much of the latest entries holds each word, the rarest first."""
+    latest = SearchEntry.objects.order_by("-id").values_list("labels", Left("words", SAMPLED_LENGTH))
+    sample = [" ".join(entry) for entry in latest[:SAMPLED_ENTRIES]]
+    wanted = {word: plain(word) for word in words}
+    counts = sorted((sum(each in entry for entry in sample), word) for word, each in wanted.items())
+    return {word: count / (len(sample) or 1) for count, word in counts}
+
+
 def labelled(name: str) -> str:
     return _TERM.format(name)
 
@@ -197,4 +207,4 @@ def newest_first(query: str) -> Iterator[int]:
         found = find(query, after=until - window, until=until)
         yield from sorted(found, reverse=True)
         until -= window
-        window *= 2 if len(found) > FIRST_WINDOW // 32 else 16
+        window *= 4 if found else 64
