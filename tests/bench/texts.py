@@ -1,4 +1,4 @@
-"""Real text to store and to search, from what every checkout has: Python's manual and Django's translations."""
+"""Real text to store and to search: Python's manual, and Django's translations."""
 
 import re
 from functools import cache
