@@ -42,7 +42,7 @@ async def get_forecast(city: str) -> ToolOutput:
     """A sample forecast for a city, as a card and a file."""
     await asyncio.sleep(0.5)
     names = ("Today", "Tomorrow", "The day after") if city.isascii() else ("今天", "明天", "后天")
-    days = list(zip(names, ("☁️", "🌧️", "☀️"), (18, 15, 21), strict=True))
+    days = list(zip(names, ("☁️", "☂️", "☀️"), (18, 15, 21), strict=True))
     rows = [f"{name},{degrees}" for name, _, degrees in days]
     return ToolOutput(
         "; ".join(f"{name} {degrees}°C" for name, _, degrees in days),

@@ -163,15 +163,15 @@ def test_a_call_to_a_server_that_has_gone_is_known_not_to_have_run(run, remote):
     assert run("remote_photo", end_server) == ("error", "Not run: the MCP server remote is not available.")
 
 
+def test_a_servers_progress_is_shown(alice, model):
+    events = alice.finish(alice.create(model.script(calling(("local_restock", {})), FINE)))
+    shown = [event["value"] for event in events if event.get("name") == "progress"]
+    assert [value and value["text"] for value in shown] == ["25%", "Counting shelves", None]
+
+
 def test_a_local_server_ends_with_its_worker(run, server):
     child = psutil.Process(json.loads(run("local_about")[1])["pid"])
     server.signal(signal.SIGTERM)
     server.process.wait(30)
     wait_for(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
     assert "Traceback" not in server.output
-
-
-def test_a_servers_progress_is_shown(alice, model):
-    events = alice.finish(alice.create(model.script(calling(("local_restock", {})), FINE)))
-    shown = [event["value"] for event in events if event.get("name") == "progress"]
-    assert [value and value["text"] for value in shown] == ["25%", "Counting shelves", None]
