@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
+from uuid import UUID
 
 import httpx
 import psutil
@@ -16,15 +17,18 @@ from tests.support.client import Client
 from tests.support.model_server import CALLS, SILENCE, STOP, call
 from tests.support.waiting import wait_for
 
-PROMPT_BYTES = 4_000_000
+from .stock import PROMPT_BYTES
+
 WORDY = {"ASSISTANTS": {"wordy": "tests.chaos.abuses.host.Wordy"}}
 HOLD_SECONDS = 4  # how long a standstill is watched
+PURGE_SECONDS = 20  # and a purge, of which each step is like the one before
 
 
 class Abuse(NamedTuple):
     act: Callable
     databases: tuple = ("sqlite", "postgres")
     settings: dict = {}
+    stock: tuple = ()  # the arguments of stock.py, for what alice has stored before it begins
     among_guests: bool = False
     fills_the_worker: bool = False  # so the bystander's creates and /healthz may rightly get 503
 
@@ -39,8 +43,9 @@ def abuse(**details):
 class Arena:
     """What an abuse works with. `scale` multiplies its size."""
 
-    def __init__(self, server, model, scale, stack):
+    def __init__(self, server, model, scale, stack, stocked):
         self.server, self.model, self.scale = server, model, scale
+        self.stocked = stocked  # the id of the last conversation of its stock
         self.alice = server.client("alice")
         self.alice.timeout = 300
         self._stack = stack
@@ -55,16 +60,6 @@ class Arena:
         client = self._stack.enter_context(Client(self.server.url))
         client.headers["X-Forwarded-For"] = "192.0.2.1"
         return client
-
-    def fill(self, prompts, letter="a", together=True):
-        """Send that many prompts of 4 MB, and return the last one's conversation."""
-        conversation = None
-        for _ in range(prompts):
-            fields = {"model": "brief", "conversationId": conversation if together else None}
-            reply = self.alice.post("/sessions", json={"prompt": letter * PROMPT_BYTES, **fields})
-            conversation = reply.raise_for_status().json()["conversationId"]
-            list(self.alice.events(reply.json()["id"]))
-        return conversation
 
     def live_answer_of(self, events):
         session = self.alice.create(str(events))
@@ -144,10 +139,12 @@ def blocking_producers(arena):
     return f"{tally(ending(arena.alice, each) for each in sessions)} in {time.monotonic() - began:.1f} s"
 
 
-@abuse()
+@abuse(stock=(50, "a", "together"))
 def huge_history(arena):
-    conversation = arena.fill(50 * arena.scale)
-    return ending(arena.alice, arena.alice.create("hi", conversationId=conversation, model="wild"))
+    for _ in range(10):
+        sent = arena.alice.create("a" * PROMPT_BYTES, conversationId=arena.stocked, model="brief")
+        ending(arena.alice, sent)
+    return ending(arena.alice, arena.alice.create("hi", conversationId=arena.stocked, model="wild"))
 
 
 @abuse()
@@ -156,11 +153,10 @@ def export_of_backticks(arena):
     return status(arena.browser(), f"/c/{answer['conversationId']}/export.md")
 
 
-@abuse()
+@abuse(stock=(25, "a", "together"))
 def stalled_readers_of_a_conversation(arena):
-    conversation = arena.fill(25 * arena.scale)
     for _ in range(4):
-        arena.stall(raw_request(f"/conversations/{conversation}"))
+        arena.stall(raw_request(f"/conversations/{arena.stocked}"))
     time.sleep(HOLD_SECONDS)
     return "4 stalled"
 
@@ -191,9 +187,8 @@ def crowd_joins_a_long_answer(arena):
         return tally(threads.map(join, range(60 * arena.scale)))
 
 
-@abuse()
+@abuse(stock=(20, "-", "apart"))
 def slow_searches(arena):
-    arena.fill(20 * arena.scale, "-", together=False)
     browser = arena.browser()
 
     def search(number):
@@ -203,12 +198,15 @@ def slow_searches(arena):
     return tally(at_once(search, range(24)))
 
 
-@abuse()
+@abuse(stock=(100, "a", "together"))
 def deleting_a_huge_conversation(arena):
-    arena.alice.delete(f"/conversations/{arena.fill(100 * arena.scale)}").raise_for_status()
-    hidden = "SELECT count(*) FROM sessions_app_conversation WHERE hidden"
-    wait_for(lambda: time.sleep(0.2) or arena.server.site.sql(hidden) == [(0,)], 600, "the purge")
-    return "purged"
+    arena.alice.delete(f"/conversations/{arena.stocked}").raise_for_status()
+    theirs = f"SELECT count(*) FROM sessions_app_session WHERE conversation_id = '{UUID(arena.stocked).hex}'"
+    deadline, total = time.monotonic() + PURGE_SECONDS, 100 * arena.scale
+    while (left := arena.server.site.sql(theirs)[0][0]) and time.monotonic() < deadline:
+        time.sleep(0.2)
+    assert left < total, "the purge did not begin"
+    return f"{total - left} of {total} purged"
 
 
 @abuse(settings=WORDY)

@@ -105,12 +105,16 @@ def _endure(abuse, site, bystander, model, scale):
     # The bystander asks far more often than a person would. All other limits are the defaults.
     settings = {"MODELS": models, "TOOLS": [HOST], "GUESTS": abuse.among_guests, "MAX_STARTS_PER_MINUTE": 0}
     env = {"DJANGO_SETTINGS_MODULE": "tests.chaos.abuses.settings", "TMPDIR": str(site.folder)}
+    stocked = None
+    if abuse.stock:
+        prompts, *form = abuse.stock
+        stocked = site.python("-m", "tests.chaos.abuses.stock", prompts * scale, *form).stdout.strip()
     server = site.serve("--proxy-headers", env=env, **settings | abuse.settings)
     bystander.begin(server.url, abuse.among_guests)
     began, faults = time.monotonic(), []
     with contextlib.ExitStack() as stack:
         try:
-            got = abuse.act(Arena(server, model, scale, stack))
+            got = abuse.act(Arena(server, model, scale, stack, stocked))
         except Exception as error:
             got, faults = "-", [f"the abuser met {error!r}"[:300]]
         time.sleep(max(0, began + SHORTEST_SECONDS - time.monotonic()))
