@@ -11,14 +11,14 @@ from ..models import Session
 from ..signals import session_ended
 from ..store import db
 from ..store.connection import Connections
-from ..store.lanes import Lane
+from ..store.lanes import Lane, Share
 from ..store.log import snapshot
 from .tasks import spawn
 
 unfinished: set[asyncio.Task[None]] = set()  # for a drain to wait on
 
 # An async receiver runs on the loop, but its queries come back to the thread that waits for it.
-_threads = Lane("signal", 3, fresh=True).executor()
+_threads = Lane("signal", 3, fresh=True)
 _connections = Connections()
 
 
@@ -26,7 +26,7 @@ def announce(session: Session) -> None:
     if session_ended.has_listeners(Session):
         stand_in = db.stand_in()
         work = partial(_send if stand_in else _send_connected, session)
-        threads: Any = stand_in or _threads
+        threads: Any = stand_in or _threads.executor((Share(session.owner_id, 2),))
         after_ending(sync_to_async(work, thread_sensitive=False, executor=threads)(), "session_ended")
 
 

@@ -15,7 +15,7 @@ from ..conf import config
 from ..errors import Unavailable
 from . import sql, sqlite
 from .connection import HUNG_SECONDS, QUEUE_SECONDS, Connections, Job, own_connection, this_thread
-from .lanes import Lane
+from .lanes import Lane, Share, Shares
 
 __all__ = ["QUEUE_SECONDS", "own_connection"]
 
@@ -38,6 +38,7 @@ _BEGIN = (
 class _Way(NamedTuple):
     lane: Lane
     lender: Connections
+    shares: Shares = ()
 
 
 _WORKERS_OWN = Connections()
@@ -47,6 +48,7 @@ _WRITES = _Way(Lane("write", 3), _WORKERS_OWN)
 _READS = _Way(Lane("read", 2), Connections())
 _TAILS = _Way(Lane("tail", 2), _WORKERS_OWN)
 _LONG_READS = _Way(Lane("long-read", 3), _WORKERS_OWN)
+_BODIES = _Way(_LONG_READS.lane, _WORKERS_OWN, (Share("bodies", 2),))  # one is left for answers
 FOR_REQUESTS, FOR_STOPS = Connections(), Connections()
 
 _stand_ins: dict[asyncio.AbstractEventLoop, Executor] = {}
@@ -60,6 +62,11 @@ async def read(query: Callable[[*Args], Result], *args: *Args) -> Result:
 async def read_long(query: Callable[[*Args], Result], *args: *Args) -> Result:
     """For whatever grows with a conversation or a table."""
     return await _run(_LONG_READS, partial(query, *args), HUNG_SECONDS, only_reads=True)
+
+
+async def read_for_body(query: Callable[[*Args], Result], *args: *Args) -> Result:
+    """For the next piece of a download or a large reply, of which one user may have dozens."""
+    return await _run(_BODIES, partial(query, *args), HUNG_SECONDS, only_reads=True)
 
 
 async def read_patiently(query: Callable[[*Args], Result], *args: *Args) -> Result:
@@ -144,7 +151,7 @@ async def _run(
     if executor := stand_in():
         return await asyncio.wrap_future(executor.submit(work))
     job = Job(way.lender)
-    outcome: asyncio.Future[Result] = asyncio.wrap_future(way.lane.submit(partial(job.run, work)))
+    outcome: asyncio.Future[Result] = asyncio.wrap_future(way.lane.submit(partial(job.run, work), way.shares))
     try:
         return await (job.within(seconds, outcome) if seconds else outcome)
     except asyncio.CancelledError:

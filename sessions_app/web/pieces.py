@@ -32,7 +32,7 @@ def in_chunks(pieces: Iterable[str | bytes]) -> Iterator[bytes]:
 
 async def pulled(chunks: Iterator[bytes]) -> Pieces:
     """`chunks` may query between its chunks, but must keep no cursor open: it goes on in any thread."""
-    while (chunk := await db.read_long(next, chunks, None)) is not None:
+    while (chunk := await db.read_for_body(next, chunks, None)) is not None:
         yield chunk
 
 
