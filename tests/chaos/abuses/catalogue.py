@@ -1,5 +1,6 @@
 """The abuses. Each is done by alice, and returns a few words on what she got."""
 
+import math
 import resource
 import time
 from collections import Counter
@@ -21,7 +22,7 @@ from .stock import PROMPT_BYTES
 
 WORDY = {"ASSISTANTS": {"wordy": "tests.chaos.abuses.host.Wordy"}}
 HOLD_SECONDS = 4  # how long a standstill is watched
-PURGE_SECONDS = 20  # and a purge, of which each step is like the one before
+PURGE_SECONDS = 15  # and a purge, of which each step is like the one before
 
 
 class Abuse(NamedTuple):
@@ -29,6 +30,7 @@ class Abuse(NamedTuple):
     databases: tuple = ("sqlite", "postgres")
     settings: dict = {}
     stock: tuple = ()  # the arguments of stock.py, for what alice has stored before it begins
+    most_mib: float = math.inf  # a cap on memory, past which the worker would have been killed
     among_guests: bool = False
     fills_the_worker: bool = False  # so the bystander's creates and /healthz may rightly get 503
 
@@ -125,7 +127,7 @@ def tools_that_hang(arena):
     for _ in range(arena.scale):
         session = arena.ask(calls(16, "query", wait=3600))
         arena.alice.until(session, "tool_start")
-        time.sleep(1)
+        time.sleep(0.3)
         arena.alice.cancel(session)
         endings.append(ending(arena.alice, session))
     time.sleep(2)
@@ -147,6 +149,22 @@ def huge_history(arena):
     return ending(arena.alice, arena.alice.create("hi", conversationId=arena.stocked, model="wild"))
 
 
+@abuse(stock=(50, "a", "together"), most_mib=512)
+def takeover_of_huge_histories(arena):
+    """As many answers as one user may have, each with megabytes to read back, lose another worker."""
+    doomed = arena.server.site.serve(env=arena.server.env)
+    sessions = []
+    for conversation in [arena.stocked, *[None] * 7]:
+        padding = "" if conversation else "a" * PROMPT_BYTES
+        prompt = padding + arena.model.script(["half", SILENCE], ["whole", STOP])
+        sessions.append(doomed.client().create(prompt, conversationId=conversation, model="wild"))
+        doomed.client().until(sessions[-1], "text_delta")
+    doomed.kill()
+    endings = [ending(arena.alice, each) for each in sessions]
+    assert set(endings) == {"done"}, endings
+    return tally(endings)
+
+
 @abuse()
 def export_of_backticks(arena):
     answer = arena.alice.answer(arena.ask(["`" * 150_000 * arena.scale, STOP]))
@@ -155,10 +173,10 @@ def export_of_backticks(arena):
 
 @abuse(stock=(25, "a", "together"))
 def stalled_readers_of_a_conversation(arena):
-    for _ in range(4):
+    for _ in range(4 * arena.scale):
         arena.stall(raw_request(f"/conversations/{arena.stocked}"))
     time.sleep(HOLD_SECONDS)
-    return "4 stalled"
+    return f"{4 * arena.scale} stalled"
 
 
 @abuse()

@@ -126,4 +126,7 @@ def _endure(abuse, site, bystander, model, scale):
         f"the worker logged '{words}'" for words in ("Traceback", "lost its lease") if words in server.output
     ]
     peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())
-    return seconds, int(peak[1]) // 1024 if peak else 0, time.monotonic() - began, got, faults
+    peak_mib = int(peak[1]) // 1024 if peak else 0
+    if peak_mib > abuse.most_mib:
+        faults.append(f"the worker passed its cap of {abuse.most_mib} MiB")
+    return seconds, peak_mib, time.monotonic() - began, got, faults
