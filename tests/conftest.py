@@ -51,7 +51,7 @@ def seeded_sqlite(tmp_path_factory):
 @pytest.fixture(scope="session")
 def postgres(tmp_path_factory):
     """Shared, with a seeded database `seeded` to copy. A test that stops PostgreSQL starts its own."""
-    server = Postgres()
+    server = Postgres(fsync="off")  # it guards only against a crash of the machine
     server.execute("CREATE DATABASE seeded")
     Site(tmp_path_factory.mktemp("seeded"), server.url("seeded")).seed()
     yield server

@@ -91,7 +91,7 @@ def test_another_host_tells_a_freeze_from_a_death(make_site, model):
 @pytest.mark.slow
 def test_no_loss_of_connections_is_taken_for_a_death(model, tmp_path):
     with contextlib.ExitStack() as stack:
-        postgres = stack.enter_context(contextlib.closing(Postgres()))
+        postgres = stack.enter_context(contextlib.closing(Postgres(fsync="off")))
         site = Site(tmp_path, postgres.url(), **model.settings, **ENDLESS_LEASE).seed()
         stack.callback(site.close)
         site.serve(**on_host(site, "b"), wait=False)

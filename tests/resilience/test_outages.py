@@ -18,7 +18,7 @@ from tests.support.waiting import wait_for
 
 @pytest.fixture(scope="module")
 def own_postgres():
-    server = Postgres(max_connections=50, superuser_reserved_connections=0)
+    server = Postgres(max_connections=50, superuser_reserved_connections=0, fsync="off")
     yield server
     server.close()
 

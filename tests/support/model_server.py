@@ -164,7 +164,7 @@ class _Handler(BaseHTTPRequestHandler):
         return True
 
     def _hold(self, gate):
-        while not gate.wait(0.01):
+        while not gate.wait(0.05):  # seldom, since a test may hold hundreds
             if select.select([self.connection], [], [], 0)[0]:
                 raise ConnectionError
 
