@@ -1,4 +1,4 @@
-"""`manage.py` with a short timeout for silent connections, and the process's own figures at /vitals."""
+"""`manage.py` with short timeouts for silent connections and idle threads, and its own figures at /vitals."""
 
 import asyncio
 import gc
@@ -43,8 +43,9 @@ def run(application, port):
         return await send({"type": "http.response.body", "body": json.dumps(vitals(server)).encode()})
 
     from sessions_app.server import daphne_server
+    from sessions_app.store import lanes
 
-    daphne_server.SILENCE_SECONDS = silence_seconds
+    daphne_server.SILENCE_SECONDS = lanes.IDLE_SECONDS = silence_seconds
     server = daphne_server.DrainingServer(observed, port, None)
     server.run()
 

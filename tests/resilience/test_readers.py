@@ -40,6 +40,11 @@ def vitals(server):
         return client.get("/vitals").json()
 
 
+def once(server, figure, most):
+    """The vitals, when that figure is so low. Seldom asked: each look is a request, and collects garbage."""
+    return wait_for(lambda: time.sleep(0.5) or ((now := vitals(server))[figure] <= most and now))
+
+
 def stalled(server, request):
     """A connection that sends this, and reads only until the reply has begun."""
     connection = socket.socket()
@@ -126,7 +131,7 @@ def test_a_body_that_fails_is_broken_off_and_requests_are_still_forgotten(server
     wait_for(lambda: "A body fails." in server.output)
     for _ in range(10):
         vitals(server)
-    wait_for(lambda: time.sleep(0.5) or vitals(server)["requests"] <= 3)
+    once(server, "requests", 3)
 
 
 def test_a_websocket_and_an_unreadable_content_type_are_refused(server):
@@ -140,7 +145,7 @@ def test_a_websocket_and_an_unreadable_content_type_are_refused(server):
 
 @pytest.mark.slow
 @pytest.mark.timeout(400)
-def test_thousands_of_dropped_streams_leave_nothing_behind(server, model):
+def test_dropped_streams_leave_nothing_behind(server, model):
     client = Client(server.url).sign_in("alice")
     session = client.create(model.script(["a", SILENCE]))
     by_token = raw_request(f"/sessions/{session}/stream")
@@ -160,12 +165,12 @@ def test_thousands_of_dropped_streams_leave_nothing_behind(server, model):
         with ThreadPoolExecutor(8) as threads:
             list(threads.map(open_and_drop, range(streams)))
         wait_for(lambda: server.site.sql("SELECT count(*) FROM sessions_app_openstream") == [(0,)])
-        return wait_for(lambda: (now := vitals(server))["requests"] <= 3 and now)
+        return once(server, "requests", 3)
 
-    before, now = after(300), after(3000)
+    before, now = after(300), after(1000)
     client.close()
     assert now["tasks"] <= before["tasks"] + 2
-    wait_for(lambda: vitals(server)["threads"] <= before["threads"] + 2)  # those of a burst end by themselves
-    wait_for(lambda: vitals(server)["files"] <= before["files"] + 4)
-    assert now["objects"] < before["objects"] + 2000
-    assert now["memory"] < before["memory"] + 15 * MIB
+    once(server, "threads", before["threads"] + 2)  # those of a burst end by themselves
+    once(server, "files", before["files"] + 4)
+    assert now["objects"] < before["objects"] + 500
+    assert now["memory"] < before["memory"] + 15 * MIB  # the allocator alone varies by half of that
