@@ -160,6 +160,8 @@ class Session(models.Model):
     notes = models.TextField(blank=True)
     request = models.TextField(blank=True)  # see `asked`
 
+    guest_marks: tuple[str, ...] = ()  # no column: its `GuestSession`'s, for the worker that holds it
+
     class Meta:
         indexes = [
             models.Index(fields=["-created_at"], name="unbroken_session_recent"),

@@ -7,7 +7,7 @@ from uuid import UUID
 from django.db.models import F, QuerySet
 
 from ..conf import config
-from ..models import Session
+from ..models import GuestSession, Session
 from ..protocol.phases import LIVE_PHASES, Phase, Trigger, advance
 from . import db, leases, sql
 from .leases import LeaseLost
@@ -113,6 +113,9 @@ def resume(claimed: Session, worker_id: UUID) -> Claim:
     held = Session.objects.filter(id=claimed.id, worker=worker_id, epoch=claimed.epoch + 1)
     if not (session := held.select_related("conversation").first()):
         raise LeaseLost
+    if session.guest:
+        marks = GuestSession.objects.filter(pk=session.id).values_list("browser", "network")
+        session.guest_marks = marks.first() or ()
     return Claim(session, progress, interrupted=claimed.phase == Phase.STREAMING and claimed.epoch > 0)
 
 

@@ -90,6 +90,7 @@ def _create(new: NewSession, holder: Holder | None, replace_waiting: bool) -> Cr
             **new.request.to_columns(),
         )
         sql.insert(session)
+        session.guest_marks = ask.caller.marks or ()
         entries = [Entry(Record.of(1, Start(session.model)), now_ms(), holder and Note(worker=holder.name))]
         insert([Append(session, entries)])
         return Created(session, holder and Claim(session, Progress(entries), interrupted=False))

@@ -18,6 +18,7 @@ from ..store import db
 logger = logging.getLogger(__name__)
 
 USERS_SHARE, ANSWERS_SHARE = 1 / 2, 3 / 8
+GUESTS_SHARES = (1 / 4, 3 / 8)  # for one browser, and for one network
 MOST_ABANDONED = 2  # times the pool's size; half of that for one user
 LINGER_SECONDS = 1
 
@@ -25,6 +26,11 @@ LINGER_SECONDS = 1
 class Whose(NamedTuple):
     user: Hashable  # all guests count as one, and so does all background work
     answer: Hashable
+    guest_marks: tuple[str, ...] = ()
+
+    @property
+    def narrow_shares(self) -> list[tuple[Hashable, float]]:
+        return [(self.answer, ANSWERS_SHARE), *zip(self.guest_marks, GUESTS_SHARES, strict=False)]
 
 
 class Pool:
@@ -71,13 +77,13 @@ class Pool:
 
     def _next(self) -> "HostThread | None":
         users = Counter(thread.whose.user for thread in self._counted)
-        answers = Counter(thread.whose.answer for thread in self._counted)
+        taken = Counter(key for thread in self._counted for key, _ in thread.whose.narrow_shares)
         for user in sorted(self.waiting, key=users.__getitem__):
             if users[user] >= max(1, self._size * USERS_SHARE):
                 break
             queue = self.waiting[user]
             for thread in queue:
-                if answers[thread.whose.answer] < max(1, self._size * ANSWERS_SHARE):
+                if all(taken[key] < max(1, self._size * share) for key, share in thread.whose.narrow_shares):
                     queue.remove(thread)
                     if not queue:
                         del self.waiting[user]

@@ -23,7 +23,7 @@ def until(name):
         time.sleep(0.02)
 
 
-@api.tool
+@api.tool(guests=True)
 def hang(context: api.ToolContext) -> str:
     Path(f"hanging-{context.call_id}").touch()
     until("never")

@@ -9,6 +9,7 @@ from sessions_app.models import Session
 from sessions_app.protocol.journal import Claimed
 from sessions_app.runtime.crashes import Crashes
 from sessions_app.store.progress import Progress
+from tests.support.client import Client
 from tests.support.site import NO_LIMITS
 from tests.support.waiting import wait_for
 
@@ -17,8 +18,8 @@ SETTINGS = {**NO_LIMITS, "ASSISTANTS": {"acting": "tests.resilience.neighbours.A
 
 @pytest.fixture(scope="module")
 def acting(build_site):
-    site = build_site(**SETTINGS)
-    yield site.serve()
+    site = build_site(**SETTINGS, GUESTS="on")
+    yield site.serve("--proxy-headers")
     site.close()
     print(site.servers[0].output)
 
@@ -132,6 +133,20 @@ def test_hung_tools_take_only_a_share_and_their_threads_are_replaced(acting):
     assert sum(call["output"].startswith("Not run") for call in calls) == 40
     assert is_answered(alice)
     assert acting.output.count("its thread is abandoned") == 8
+
+
+def test_a_guests_hung_tools_leave_threads_for_other_guests(acting):
+    def hanging():
+        return len(list(acting.site.folder.glob("hanging-*")))
+
+    before = hanging()
+    with Client(acting.url) as first, Client(acting.url) as neighbour, Client(acting.url) as other:
+        other.headers["X-Forwarded-For"] = "192.0.2.1"
+        for guest, share in ((first, 4), (neighbour, 6)):
+            guest.create("hang"), guest.create("hang")
+            wait_for(lambda share=share: hanging() >= before + share)
+            assert is_answered(other)
+            assert hanging() == before + share
 
 
 def test_each_answers_queries_have_a_thread_of_their_own(acting):

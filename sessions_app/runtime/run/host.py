@@ -32,7 +32,8 @@ class Host:
         self._run = run
         self._session = session
         self._services = services
-        self._whose = Whose("background" if session.background else session.owner_id, session.id)
+        user = "background" if session.background else session.owner_id
+        self._whose = Whose(user, session.id, session.guest_marks)
         self._around: Around | None = None
         # One for all hooks, which mostly follow each other, so that they share a database connection.
         self._hook_thread = HostThread(services.hook_threads, self._whose, lend=True)
