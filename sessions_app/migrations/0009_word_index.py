@@ -7,7 +7,8 @@ from django.db import migrations
 # It keeps no text, and no positions: only which entries have each term.
 SQLITE = [
     "CREATE VIRTUAL TABLE sessions_app_searchterms"
-    " USING fts5(terms, content='', detail=none, columnsize=0, tokenize=ascii)"
+    " USING fts5(terms, content='', detail=none, columnsize=0, tokenize=ascii)",
+    "INSERT INTO sessions_app_searchterms (sessions_app_searchterms, rank) VALUES ('usermerge', 2)",
 ]
 
 SEPARATORS = (
@@ -30,7 +31,7 @@ POSTGRESQL = [
     END $$""",
     # Each search reads the whole pending list.
     "CREATE INDEX unbroken_entry_terms ON sessions_app_searchentry"
-    " USING gin (unbroken_terms(labels || ' ' || words)) WITH (gin_pending_list_limit = 512)",
+    " USING gin (unbroken_terms(labels || ' ' || words)) WITH (gin_pending_list_limit = 64)",
     # The planner cannot tell how many entries start with a word. Any plan but a whole bitmap of the
     # index works out each entry's terms again, which takes minutes.
     """CREATE FUNCTION unbroken_find(query tsquery, after bigint, until bigint, most bigint)

@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 
-from ..store import db, packing, retention, shared, sqlite, tallies
+from ..store import db, packing, retention, shared, shrinking, tallies
 from ..store.removal import Removed
 from .hints import Hints
 from .timing import nap
@@ -25,18 +25,20 @@ ANSWERS_A_REST = 30
 class Housekeeping:
     def __init__(self, hints: Hints, answers: Callable[[], int]) -> None:
         self._answers = answers
+        self._space_freed = True  # perhaps, by the worker before this one
         self._deleted = asyncio.Event()
         self._prune_at = 0.0  # at once, or a worker that is restarted daily would never prune
         hints.listen("deleted", lambda _: self._deleted.set())
 
     async def tidy(self) -> None:
         if time.time() < self._prune_at:
-            await _in_batches(retention.purge())
+            removed = await _in_batches(retention.purge())
         else:
             removed = await _in_batches(retention.prune())
             self._prune_at = time.time() + PRUNE_SECONDS
             if any(removed):
                 logger.info("Pruned %d conversations, %d logs and %d events.", *removed)
+        self._space_freed |= any(removed)
         while await db.write(tallies.add):
             await asyncio.sleep(PAUSE_SECONDS)
         shared.forget_idle()
@@ -45,19 +47,21 @@ class Housekeeping:
 
     async def pack(self) -> None:
         await asyncio.sleep(PACK_SECONDS)
-        await self._gently(packing.pack_ended())
-        if db.SQLITE and not self._answers() and not db.stand_in():
-            await self._gently(sqlite.shrink())
+        self._space_freed |= await self._gently(packing.pack_ended())
+        if self._space_freed and not self._answers() and not db.stand_in():
+            self._space_freed = False
+            await self._gently(shrinking.shrink())
 
-    async def _gently(self, steps: Iterator[None]) -> None:
-        while True:
-            began = time.monotonic()
-            if await db.write_in_parts(lambda: next(steps, True)):
-                return
+    async def _gently(self, steps: Iterator[None]) -> bool:
+        """Say whether there was anything to do."""
+        began, any_done = time.monotonic(), False
+        while not await db.write_in_parts(lambda: next(steps, True)):
             took = min(time.monotonic() - began, 1)
             if not self._answers():  # or the worker does so anyway
                 await db.checkpoint()
             await asyncio.sleep(took * (1 + self._answers() / ANSWERS_A_REST))
+            began, any_done = time.monotonic(), True
+        return any_done
 
 
 async def _in_batches(job: Iterator[Removed]) -> Removed:

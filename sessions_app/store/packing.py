@@ -6,9 +6,9 @@ and any number of workers may pack at once. All that takes time is done before t
 
 import logging
 import random
+from bisect import bisect
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
-from itertools import takewhile
 from time import monotonic
 from uuid import UUID
 
@@ -111,7 +111,7 @@ def _pack_some(shelf: Shelf, session_ids: Sequence[UUID], folds: dict[UUID, str]
     """Move each session's first rows into a pack, and say whether there were any."""
     new = []
     for session_id, page in shelf.loose(dict.fromkeys(session_ids, 0), ROWS_AT_ONCE).items():
-        rows = [row for _, row in takewhile(lambda each: each[0] == each[1][0], enumerate(page, page[0][0]))]
+        rows = _up_to_a_gap(page)
         fold = folds.get(session_id, "")
         place = {"session_id": session_id, "number": rows[-1][0], "length": len(rows)}
         new.append(shelf.pack_model(**place, uses_fold=bool(fold), data=packs.pack(rows, fold)))
@@ -123,6 +123,10 @@ def _pack_some(shelf: Shelf, session_ids: Sequence[UUID], folds: dict[UUID, str]
             raise _Overtaken
         shelf.pack_model._default_manager.bulk_create(new)
     return True
+
+
+def _up_to_a_gap(rows: list[packs.Row]) -> list[packs.Row]:
+    return rows[: bisect(range(len(rows)), rows[0][0], key=lambda index: rows[index][0] - index)]
 
 
 def _drafts(sessions: Sequence[Session]) -> Iterator[Draft]:

@@ -6,7 +6,7 @@ which is the compressor's dictionary: a pack points into it, and does not hold t
 
 import struct
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, groupby, repeat
+from itertools import accumulate, compress, groupby, repeat
 from operator import sub
 from typing import Any
 
@@ -38,22 +38,31 @@ def _compression(fold: str) -> zstandard.ZstdCompressionDict | None:
     return zstandard.ZstdCompressionDict(fold.encode(), dict_type=raw) if fold else None
 
 
+def _texts_of(kind: str, datas: list[bytes]) -> list[bytes]:
+    """What is between the quotes of each delta, or nothing unless all are written as we write them."""
+    if kind not in _HEADS:
+        return []
+    head, tail, mark = _HEADS[kind].encode(), _TAIL.encode(), b"\xff"  # a byte that UTF-8 never has
+    pieces = mark.join([tail, *datas, head]).split(tail + mark + head)
+    return pieces[1:-1] if len(pieces) == len(datas) + 2 else []
+
+
 def pack(rows: Sequence[Row], fold: str = "") -> bytes:
     """The rows must be numbered without a gap."""
+    numbers, kinds, datas, times, notes = zip(*rows, strict=True)
     bodies: list[bytes] = []
-    shapes = []
-    for _, kind, data, _, _ in rows:
-        head = _HEADS.get(kind, "")
-        bare = bool(head) and data.startswith(head) and data.endswith(_TAIL, len(head))
-        bodies.append((data[len(head) : -len(_TAIL)] if bare else data).encode())
-        shapes.append((kind, bare))
-    times = [row[3] for row in rows]
+    runs = []
+    for kind, run in groupby(kinds):
+        whole = list(map(str.encode, datas[len(bodies) : len(bodies) + len(list(run))]))
+        texts = _texts_of(kind, whole)
+        runs.append((kind, bool(texts), len(whole)))
+        bodies += texts or whole
     columns = _Columns(
         b"".join(bodies),
         "%ds" * len(bodies) % tuple(map(len, bodies)),
-        [(*shape, len(list(run))) for shape, run in groupby(shapes)],
+        runs,
         list(map(sub, times, [0, *times])),
-        {row[0]: row[4] for row in rows if row[4]},
+        dict(compress(zip(numbers, notes, strict=True), notes)),
     )
     compressor = zstandard.ZstdCompressor(dict_data=_compression(fold), write_checksum=True)
     return compressor.compress(msgspec.msgpack.encode(columns))

@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import accumulate
+from operator import itemgetter
 from uuid import UUID
 
 import msgspec
@@ -73,7 +74,7 @@ def wanted(cursors: Mapping[UUID, int]) -> str:
 
 def _trimmed(rows: list[Row]) -> list[Row]:
     """A stride may have ended among large rows."""
-    totals = list(accumulate([len(row[2]) for row in rows]))
+    totals = list(accumulate(map(len, map(itemgetter(2), rows))))
     return rows[: bisect_left(totals, PAGE_BYTES) + 1]
 
 

@@ -6,18 +6,13 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-from django.db import DEFAULT_DB_ALIAS, connections
+from django.db import DEFAULT_DB_ALIAS
 from django.db.backends.signals import connection_created
 from django.dispatch import receiver
 
 from ..errors import Unavailable
 from . import outages, sql
 from .connection import QUEUE_SECONDS, this_thread
-
-PAGES_AT_ONCE = 500
-_HAS_PAGES_TO_GIVE = (
-    "SELECT 1 FROM pragma_freelist_count, pragma_auto_vacuum WHERE freelist_count AND auto_vacuum"
-)
 
 
 @receiver(connection_created)
@@ -36,25 +31,6 @@ def _set_up(connection: Any, **_: object) -> None:
 def checkpoint() -> None:
     """Copy the write-ahead log into the file, as far as that needs no lock."""
     sql.rows("PRAGMA wal_checkpoint(PASSIVE)")
-
-
-def shrink() -> Iterator[None]:
-    """Give free pages back to the file system, a few a step, and then the write-ahead log's space."""
-    while sql.rows(_HAS_PAGES_TO_GIVE):
-        with writers.turn():
-            _script(f"PRAGMA incremental_vacuum({PAGES_AT_ONCE})")
-        yield
-    checkpoint()
-    (patience,) = sql.rows("PRAGMA busy_timeout")[0]
-    with writers.turn():
-        # While it waited for a reader, it would hold up every writer.
-        _script(f"PRAGMA busy_timeout=0; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout={patience}")
-
-
-def _script(statements: str) -> None:
-    database = connections[DEFAULT_DB_ALIAS]
-    with database.wrap_database_errors:
-        database.connection.executescript(statements)
 
 
 class WriteTurns:

@@ -30,6 +30,7 @@ RUN_LENGTH = 1024  # a longer word is cut into overlapping ones, so that a repet
 ENTRIES_AT_ONCE = 100
 WORDS_AT_ONCE = 2**16  # in characters, for one transaction
 SHORTEST_START = 3  # fewer letters start too many words, so they count only as a whole word
+MERGED_PAGES = 50  # in one transaction
 FIRST_WINDOW = 2**14  # of entries
 SAMPLED_ENTRIES, SAMPLED_LENGTH = 200, 4096
 
@@ -158,6 +159,14 @@ def hand_over(conversations: QuerySet[Conversation], old_owner: object, new_owne
         _remove([Draft.of(entry)])
         entry.labels = entry.labels.replace(label("owner", old_owner), label("owner", new_owner), 1)
         entry.save(force_insert=True)
+
+
+def merge_some() -> bool:
+    """For SQLite, where each transaction adds a segment with its own terms. Say if there was work."""
+    with db.transaction(LOCK):
+        before = sql.rows("SELECT total_changes()")[0][0]
+        sql.execute(f"INSERT INTO {_FTS} ({_FTS}, rank) VALUES ('merge', {MERGED_PAGES})")
+        return bool(sql.rows("SELECT total_changes()")[0][0] - before > 1)
 
 
 def query_for(word: str) -> str:

@@ -14,7 +14,7 @@ from tests.support.waiting import wait_for
 from . import load, targets, texts, wire
 from .scale import ADMIN, median_ms
 
-ANSWERS, TOKENS = 30, 1000
+TOKENS, QUIET = 1000, 30
 UNPACKED = "SELECT 1 FROM sessions_app_session WHERE NOT packed"
 SEARCHES = {
     "a very common word": "the",
@@ -49,17 +49,23 @@ def bytes_on_disk(site):
     return site.sql("SELECT pg_database_size(current_database())")[0][0]
 
 
-def stored(stack, kind, _):
-    """Answers of 1,000 tokens at 50 a second, on a quiet server, which writes an event for each token."""
+def stored(stack, kind, args):
+    """Answers of 1,000 tokens in 20 s. Of up to 30, each token comes alone, and so is an event."""
+    together = -(-args.answers // QUIET)
     model = stack.enter_context(ModelServer())
     stack.callback(model.shutdown)
     for language in ("en", "zh_Hans"):
         site, _ = targets.new_site(stack, kind, **model.settings)
         before, words = bytes_on_disk(site), texts.tokens(language)
         alice = site.serve().client()
-        starts = [n * (len(words) - TOKENS) // ANSWERS for n in range(ANSWERS)]
+        starts = [n * (len(words) - TOKENS) // args.answers for n in range(args.answers)]
         scripts = [
-            [step for word in words[start : start + TOKENS] for step in (word, 0.02)] for start in starts
+            [
+                step
+                for at in range(start, start + TOKENS, together)
+                for step in ("".join(words[at : at + together]), 0.02 * together)
+            ]
+            for start in starts
         ]
         sessions = [alice.create(model.script([*script, STOP])) for script in scripts]
         size = sum(len(alice.answer(session)["text"].encode()) for session in sessions)
@@ -103,9 +109,9 @@ def replay(stack, kind, _):
     yield "Replay of 20,000 events, ms", uvloop.run(read(target, f"/sessions/{session}/stream"))
 
 
-def search(stack, kind, sessions):
+def search(stack, kind, args):
     site, _ = targets.new_site(stack, kind)
-    site.python("-m", "tests.bench.many_sessions", sessions)
+    site.python("-m", "tests.bench.many_sessions", args.sessions)
     yield from searches(site.serve())
 
 
@@ -127,9 +133,10 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--on", nargs="+", choices=["sqlite", "postgres"], default=["sqlite", "postgres"])
     parser.add_argument("--sessions", type=int, default=1_000_000, help="to search")
+    parser.add_argument("--answers", type=int, default=QUIET, help="to store")
     args = parser.parse_args()
     for kind in args.on:
         for part in args.parts:
             with contextlib.ExitStack() as stack:
-                for name, figure in parts[part](stack, kind, args.sessions):
+                for name, figure in parts[part](stack, kind, args):
                     print(f"| {kind} | {name} | {figure:,} |", flush=True)

@@ -49,5 +49,5 @@ def test_kill_9_while_two_pack(make_site, database):
     wait_for(lambda: count(site, "session WHERE NOT packed") == 0, 90)
     assert (count(site, "event"), count(site, "searchentry WHERE number > 0 AND piece = 0")) == (0, 61)
     assert site.python("-c", EXPORTS).stdout == before
-    if database == "sqlite":
-        wait_for(lambda: site.sql("PRAGMA freelist_count") == [(0,)], what="the file to shrink")
+    unused = "SELECT pg_relation_size('sessions_app_event')" if site.database_url else "PRAGMA freelist_count"
+    wait_for(lambda: site.sql(unused) == [(0,)], what="the space to be given back")
