@@ -64,6 +64,8 @@ class McpServer(_Section):
 
 
 class Config(_Section):
+    """Every key of the setting, with its default. docs/settings.md says what each does."""
+
     data_dir: str = ""
     model: str = ""
     provider: str = "chat-completions"

@@ -30,6 +30,8 @@ logger = logging.getLogger(__name__)
 
 
 class Attempt:
+    """Runs the assistant's code for one session, and writes the ending whatever that code does."""
+
     def __init__(self, claim: Claim, log: OpenLog, services: Services) -> None:
         self.log = log
         self._interrupted = claim.interrupted

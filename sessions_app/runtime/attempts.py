@@ -28,6 +28,8 @@ IDLE_POLL_SECONDS = 1
 
 
 class Attempts:
+    """Starts, stops and counts a worker's attempts, and tells them what its poll has found."""
+
     def __init__(self, lease: Lease, tails: Tails, hints: Hints) -> None:
         self._pacing = pacing = Pacing(lambda: len(self._running))
         self.writer = Writer(self._committed, self._refused, pacing.between_commits)

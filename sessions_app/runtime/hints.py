@@ -28,6 +28,8 @@ logging.getLogger("channels_redis.pubsub").addFilter(lambda _: not _for_hints.ge
 
 
 class Hints:
+    """Delivers hints within this worker, and to other workers if there is a channel layer."""
+
     def __init__(self) -> None:
         self._listeners: dict[str, list[Callable[[Iterable[str]], None]]] = defaultdict(list)
         self._layer: Any = get_channel_layer(LAYER)

@@ -52,6 +52,8 @@ def running() -> list["Worker"]:
 
 
 class Worker:
+    """Owns a process's lease, attempts and background tasks, and hands its sessions over at shutdown."""
+
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
         self.hints = Hints()

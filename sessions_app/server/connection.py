@@ -40,6 +40,8 @@ class _Spooled(deque[dict[str, Any]]):
 
 
 class Request(WebRequest):  # type: ignore[misc]
+    """Replaces Daphne's request class on each connection of a server that we have equipped."""
+
     _received = 0
     _refused = False
     writable: asyncio.Event | None = None  # set while the reader is behind, to wait on

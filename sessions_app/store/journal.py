@@ -14,6 +14,8 @@ Kind = TypeVar("Kind", bound=JournalEntry)
 
 
 class Journal:
+    """One session's records in memory, by their numbers."""
+
     def __init__(self) -> None:
         self.entries: dict[int, JournalEntry] = {}
         self.last_number = 0

@@ -16,6 +16,8 @@ from .log import Entry
 
 
 class Progress:
+    """The fold and the journal of one session, with the sizes and times that limits and usage need."""
+
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
         self.fold = Fold()
         self.journal = Journal()

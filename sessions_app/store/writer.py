@@ -19,6 +19,8 @@ Batch = dict[OpenLog, Append]
 
 
 class Writer:
+    """Takes what is new in every enlisted log, and stores it in one transaction on its own thread."""
+
     def __init__(
         self,
         on_commit: Callable[[list[Append]], None],

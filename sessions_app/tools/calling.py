@@ -20,6 +20,8 @@ StartJob = Callable[[str, Callable[[], Any], bool], Job]  # from a name, a funct
 
 
 class RunningCall:
+    """One call of a tool, from its start until it returns, times out or is stopped."""
+
     def __init__(
         self, tool: Tool, arguments: dict[str, Any], context: ToolContext, start: StartJob, report: Reporter
     ) -> None:

@@ -41,6 +41,8 @@ _scope: ContextVar[Scope] = ContextVar("scope")
 
 
 class Handler(ASGIHandler):
+    """The ASGI application: it sends our routes to their lanes, and all others to Django's handler."""
+
     # For a server that must judge a body before it calls the application, which the project may wrap.
     loaded: ClassVar[WeakSet["Handler"]] = WeakSet()
 

@@ -36,6 +36,8 @@ BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
 
 class ChatCompletions:
+    """The provider for any server that speaks OpenAI's chat completions."""
+
     def __init__(self, model: Model) -> None:
         self._model = model
         check_params(model)

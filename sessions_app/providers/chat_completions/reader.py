@@ -31,6 +31,8 @@ PIECEWISE = ("text", "summary")  # the fields of a reasoning detail that arrive 
 
 
 class Reader:
+    """Parses one reply as its bytes arrive, allowing for the ways in which servers differ."""
+
     def __init__(self, model: Model) -> None:
         self.ended = False  # nothing more is to be read
         self.finish_reason: str | None = None

@@ -31,6 +31,8 @@ MOST_PAUSES = 10
 
 
 class PydanticAI:
+    """The provider for every API that pydantic-ai speaks, such as Anthropic's and Gemini's."""
+
     def __init__(self, model: Model) -> None:
         self._model = model
         self._client = Client(model)

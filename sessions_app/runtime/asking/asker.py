@@ -23,6 +23,8 @@ class Broke(Exception):
 
 
 class Asker:
+    """Sends a request to one model until it is accepted, or no retry and no smaller request is left."""
+
     def __init__(self, provider: Provider, fitter: Fitter, listener: Listener, background: bool) -> None:
         self.filled_context = (
             False  # the latest reply was cut by the context's end, and there can be more room

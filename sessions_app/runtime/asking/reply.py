@@ -29,6 +29,8 @@ async def ask(asking: Asking, listener: Listener, services: Services) -> Reply:
 
 
 class _Task:
+    """Gets one reply: it goes on after a broken stream, and turns to the fallback if a model fails."""
+
     def __init__(self, asking: Asking, listener: Listener, services: Services) -> None:
         self._asking = asking
         self._listener = listener

@@ -23,6 +23,8 @@ Say = Callable[[Delta], Awaitable[None]]
 
 @dataclass
 class Request:
+    """Passes a provider's outputs to the listener, and records what the request cost however it ends."""
+
     provider: Provider
     content: ModelRequest
     input_tokens: int  # an estimate

@@ -62,6 +62,8 @@ class Made(NamedTuple):
 
 
 class Calls:
+    """Makes the tool calls of one run, whether a model, an agent or the run's own code asks for them."""
+
     def __init__(
         self, operations: Operations, host: Host, context: Callable[[Any, str], ToolContext]
     ) -> None:

@@ -27,6 +27,8 @@ Variables = dict[contextvars.ContextVar[Any], Any]
 
 
 class Host:
+    """Starts one session's hooks, tools and steps, each on a thread or in a task of its own."""
+
     def __init__(self, assistant: Assistant, run: Any, session: Session, services: Services) -> None:
         self._assistant = assistant
         self._run = run

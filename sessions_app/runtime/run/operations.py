@@ -204,6 +204,8 @@ class Operations:
 
 
 class Operation:
+    """One step, call, question, text or reply: new, or matched with its record in the journal."""
+
     def __init__(self, operations: Operations, kind: str, name: str, ref: str) -> None:
         self.kind = kind
         self.number = operations.replay.claim(kind, name)

@@ -70,6 +70,8 @@ async def produce(run: "Run") -> FinishReason:
 
 
 class _Production:
+    """Reads a `PRODUCER` generator to its end, and writes what it yields to the log."""
+
     def __init__(self, run: "Run", operation: Operation) -> None:
         self._run = run
         self._operation = operation

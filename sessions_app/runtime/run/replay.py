@@ -47,9 +47,6 @@ class Replay:
         self._use(number := stored.popleft())
         return number
 
-    def has_ended(self, number: int) -> bool:
-        return number in self._endings
-
     async def ending(self, number: int) -> Ended | None:
         """The operation's stored ending in its turn; or None, once it may be carried out."""
         if number not in self._endings:

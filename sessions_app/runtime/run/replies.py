@@ -65,6 +65,8 @@ async def reply(
 
 
 class _Listener:
+    """Writes a reply to the log as it comes, and tells the asking code what the log already has."""
+
     def __init__(self, operations: Operations, operation: Operation, silent: bool, opening: str) -> None:
         self._operations = operations
         self._log = operations.log

@@ -27,6 +27,8 @@ FINISH_REASONS = {"stop": "stop", "length": "length", "content_filter": "content
 
 
 class MessageEncoder(Encoder):
+    """Turns a log into the AI SDK's chunks. `held` is what the client has of this message already."""
+
     def __init__(
         self, session: Session, answer: Answer | None = None, held: Sequence[HeldPart] = (), site: str = "/"
     ) -> None:
