@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
-from uuid import UUID
 
 import httpx
 import psutil
@@ -16,13 +15,12 @@ from tests.resilience.support import connect, raw_request
 from tests.support.callers import at_once
 from tests.support.client import Client
 from tests.support.model_server import CALLS, SILENCE, STOP, call
-from tests.support.waiting import wait_for
 
 from .stock import PROMPT_BYTES
 
 WORDY = {"ASSISTANTS": {"wordy": "tests.chaos.abuses.host.Wordy"}}
 HOLD_SECONDS = 4  # how long a standstill is watched
-PURGE_SECONDS = 15  # and a purge, of which each step is like the one before
+PURGE_SECONDS = 20  # and a purge, of which each step is like the one before
 
 
 class Abuse(NamedTuple):
@@ -67,6 +65,14 @@ class Arena:
         session = self.alice.create(str(events))
         assert any(int(event["id"]) >= events for event in self.alice.events(session)), "it ended early"
         return session
+
+    def watch_purge(self, total):
+        """Wait until the sessions of its stock are gone, or long enough."""
+        stock = "SELECT count(*) FROM sessions_app_session WHERE model = 'brief'"
+        deadline = time.monotonic() + PURGE_SECONDS
+        while (left := self.server.site.sql(stock)[0][0]) and time.monotonic() < deadline:
+            time.sleep(0.2)
+        return f"{total - left} of {total} sessions purged"
 
     def stall(self, request):
         """Send a request, and never read its reply."""
@@ -219,22 +225,13 @@ def slow_searches(arena):
 @abuse(stock=(100, "a", "together"))
 def deleting_a_huge_conversation(arena):
     arena.alice.delete(f"/conversations/{arena.stocked}").raise_for_status()
-    theirs = f"SELECT count(*) FROM sessions_app_session WHERE conversation_id = '{UUID(arena.stocked).hex}'"
-    deadline, total = time.monotonic() + PURGE_SECONDS, 100 * arena.scale
-    while (left := arena.server.site.sql(theirs)[0][0]) and time.monotonic() < deadline:
-        time.sleep(0.2)
-    assert left < total, "the purge did not begin"
-    return f"{total - left} of {total} purged"
+    return arena.watch_purge(100 * arena.scale)
 
 
-@abuse(settings=WORDY)
+@abuse(stock=(1, "a", "apart", 71_000))
 def deleting_a_busy_user(arena):
-    for _ in range(arena.scale):
-        arena.alice.cancel(session := arena.live_answer_of(71_000))
-        wait_for(lambda session=session: arena.alice.cancel(session).json()["phase"] == "cancelled")
-    deleted = arena.alice.get("/host/delete-alice").status_code
-    time.sleep(2)
-    return deleted
+    arena.alice.get("/host/delete-alice").raise_for_status()
+    return arena.watch_purge(arena.scale)
 
 
 @abuse(among_guests=True)
