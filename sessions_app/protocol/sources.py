@@ -5,12 +5,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from .answer import Answer, ToolPart
+from .citations import NUMBER, Rewriter
 from .text import clean
 
 TITLE_LENGTH = 300
 SNIPPET_LENGTH = 2000
 URL_LENGTH = 4000
 HEADING = "Sources. Cite each that you use by its number, like [{}]:"
+EARLIER_HEADING = "Sources of this earlier answer. From now on, refer to them by title, never by number:"
+CITED_TITLE_LENGTH = 60
 
 # A browser takes `//host` and `/\host` for another site, and skips control characters in a scheme.
 _LINK = re.compile(r"(?:https?://[^/\\]|/(?![/\\]))[^\x00-\x1f\x7f]*", re.IGNORECASE | re.ASCII)
@@ -42,13 +45,25 @@ def distinct(sources: Iterable[Source]) -> list[Source]:
     return list(dict.fromkeys(map(safe, sources)))
 
 
-def told(call: ToolPart, answer: Answer) -> str:
-    """A call's result as the model gets it."""
+def told(call: ToolPart, answer: Answer, earlier: bool = False) -> str:
+    """A call's result as the model gets it. In a later answer, its numbers would name other sources."""
     if not call.source_ids:
         return call.output or ""
     known = {source.source_id: source for source in answer.sources}
-    lines = [HEADING.format(call.source_ids[0])]
+    lines = [EARLIER_HEADING if earlier else HEADING.format(call.source_ids[0])]
     for source in filter(None, map(known.get, call.source_ids)):
         link, snippet = source.url and f" ({source.url})", source.snippet and f": {source.snippet}"
-        lines.append(f"[{source.source_id}] {source.title}{link}{snippet}")
+        mark = "-" if earlier else f"[{source.source_id}]"
+        lines.append(f"{mark} {source.title}{link}{snippet}")
     return "\n\n".join(filter(None, [call.output, "\n".join(lines)]))
+
+
+def cited_by_title(text: str, answer: Answer) -> str:
+    """An earlier answer's text, without numbers that the model could use again."""
+    titles = {source.source_id: _line(source.title, CITED_TITLE_LENGTH) for source in answer.sources}
+
+    def by_title(citation: str) -> str:
+        numbers = NUMBER.findall(citation)
+        return f"({'; '.join(titles[each] for each in numbers)})" if titles.keys() >= {*numbers} else citation
+
+    return Rewriter(by_title).feed(text, last=True)

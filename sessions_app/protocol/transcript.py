@@ -8,7 +8,7 @@ import msgspec
 from .events import Note
 from .fold import Answer, InputPart, ReasoningPart, TextPart, ToolPart
 from .request import File
-from .sources import told
+from .sources import cited_by_title, told
 
 
 class Call(msgspec.Struct, omit_defaults=True):
@@ -61,7 +61,12 @@ class Turn(msgspec.Struct, omit_defaults=True):
 
 
 def turn_of(
-    prompt: str, answer: Answer, notes: Mapping[int, Note], model: str = "", files: Sequence[File] = ()
+    prompt: str,
+    answer: Answer,
+    notes: Mapping[int, Note],
+    model: str = "",
+    files: Sequence[File] = (),
+    earlier: bool = False,
 ) -> Turn:
     steps: list[Step] = []
     for part in answer.parts:
@@ -70,7 +75,7 @@ def turn_of(
             steps.append(Step())
         step = steps[-1]
         if isinstance(part, ToolPart):
-            step.calls.append(_call_of(part, note, told(part, answer)))
+            step.calls.append(_call_of(part, note, told(part, answer, earlier)))
             if note.ends_step:
                 step.extra, step.fallback = note.step_extra, note.fallback
         elif isinstance(part, TextPart):
@@ -79,6 +84,8 @@ def turn_of(
             step.reasoning += part.text
         else:
             step.calls.append(_question_as_call(part))
+    for step in steps if earlier and answer.sources else ():
+        step.text = cited_by_title(step.text, answer)
     last_note = notes.get(int(answer.last_event_id), Note())
     if steps and not steps[-1].calls:
         steps[-1].extra, steps[-1].fallback = last_note.step_extra, answer.answered_by or ""

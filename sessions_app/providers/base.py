@@ -47,6 +47,7 @@ class ModelRequest(msgspec.Struct, kw_only=True):
     output_schema: dict[str, Any] | None = None
     # The start of the reply, said before it was cut short. A provider that ignores it starts afresh.
     prefix: str = ""
+    sources_before: int = 0  # how many numbers the answer has given to sources already
     quirks: Quirks = Quirks()
     # Seconds to leave the socket unread after each read: a busy worker takes tokens in batches.
     pace: Callable[[], float] = float
@@ -65,6 +66,7 @@ class Finish(msgspec.Struct, omit_defaults=True):
     reason: FinishReason
     extra: Any = None  # comes back as the step's `extra` in later requests
     sources: list[Source] = []  # that the server reported, in the order of the text's numbers
+    cited_from: int = 1  # the number by which the text cites the first of them; 0 if it uses no numbers
 
 
 class Working(msgspec.Struct):

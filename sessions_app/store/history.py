@@ -52,7 +52,8 @@ class Stored:
         attached = (
             Request.from_columns("", request).files if (request := vars(self._row)["with_files"]) else ()
         )
-        return turn_of(self._row.prompt, self.answer, notes, self._row.model, files.openable(attached))
+        row = self._row
+        return turn_of(row.prompt, self.answer, notes, row.model, files.openable(attached), earlier=True)
 
 
 def newest_first(session: Session) -> Iterator[Stored]:

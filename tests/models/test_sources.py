@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sessions_app.protocol.citations import Rewriter
 from sessions_app.protocol.sources import Source, safe
 from tests.support.model_server import DONE, STOP, chunk
 
@@ -49,6 +50,16 @@ def test_an_address_is_a_web_link_or_none(url):
 )
 def test_addresses_as_hosts_write_them(url, link):
     assert safe(Source(" Two\r\nlines ", url)) == Source("Two lines", link)
+
+
+@given(
+    st.lists(st.sampled_from(["[", "]", "[1]", "2", ", ", "`", "```", "\n", "a", "【", "】"]), max_size=12)
+)
+def test_citations_are_found_alike_wherever_the_text_is_cut(pieces):
+    text, cut = "".join(pieces), Rewriter("<{}>".format)
+    whole = Rewriter("<{}>".format).feed(text, last=True)
+    assert "".join(map(cut.feed, text)) + cut.feed("", last=True) == whole
+    assert whole.replace("<", "").replace(">", "") == text
 
 
 def listed(answer):

@@ -15,6 +15,7 @@ from sessions_app.providers.base import Finish, ToolCall
 from sessions_app.store import log
 from sessions_app.testing import Call, fake_model, run_sessions
 from tests.runs.support import ask, failure, parts, run_to_the_end
+from tests.support.model_server import CALLS, DONE, STOP, call, chunk
 
 RETURNS, SHIPPING = api.Source("Returns", "/help/1", "30 days"), api.Source("Shipping", "https://a.example/")
 TOLD = (
@@ -80,9 +81,54 @@ def test_the_model_gets_text_and_numbered_sources_but_no_card(install, user):
     ]
     assert [each["value"]["values"]["note"] for each in snapshot["data"]] == ["<b>private</b>", ["alice"]]
     assert progress_of(session) == ["Looking", None]
-    for request in model.requests[1:]:
+    for request in model.requests[1:3]:
         assert request.turns[0].steps[0].calls[0].output == TOLD
-        assert "private" not in repr(request.turns)
+    assert "private" not in repr([request.turns for request in model.requests])
+
+
+@pytest.mark.parametrize("more", [{}, {"agent": ai.Agent()}], ids=["loop", "agent"])
+def test_a_later_turn_sees_no_number_that_it_could_reuse(install, user, more):
+    install(type("Desk", (Desk,), more))
+    with fake_model(Call("find"), "Yes [1, 2], `a[1]` [7].", Call("more"), "No [1].") as model:
+        ask(user, conversation_id=ask(user).conversation_id)
+    earlier, current = model.requests[-1].turns
+    assert earlier.steps[1].text == "Yes (Returns; Shipping), `a[1]` [7]."
+    assert (
+        earlier.steps[0]
+        .calls[0]
+        .output.endswith("never by number:\n- Returns (/help/1): 30 days\n- Shipping (https://a.example/)")
+    )
+    assert "\n[1] New\n[2] Shipping" in current.steps[0].calls[0].output
+
+
+WEB = ["https://b.example/", "https://c.example/", "https://d.example/"]
+
+
+@pytest.mark.parametrize(
+    ("script", "text", "listed"),
+    [
+        (
+            [chunk({"content": letter}, citations=WEB) for letter in "So [1][2, 3], `a[1]` [9] ["],
+            "So [3][4, 5], `a[1]` [9] [",
+            ["/help/1", "https://a.example/", *WEB],
+        ),
+        (
+            ["So [1] [3]", 0.3, chunk(citations=WEB)],
+            "So [1] [3]",
+            ["", "https://a.example/", WEB[2], "/help/1", *WEB[:2]],
+        ),
+        (
+            ["So [1]", chunk({"annotations": [{"url_citation": {"url": WEB[0]}}]})],
+            "So [1]",
+            ["/help/1", "https://a.example/", WEB[0]],
+        ),
+    ],
+    ids=["list first", "list last", "no numbers"],
+)
+def test_a_servers_own_numbers_link_no_other_source(install, user, model, script, text, listed):
+    install(Desk, MODELS={"web": {"BASE_URL": model.url}})
+    snapshot = ask(user, model.script([call("find"), CALLS, DONE], [*script, STOP, DONE])).snapshot()
+    assert (snapshot["text"], [each["url"] for each in snapshot["sources"]]) == (text, listed)
 
 
 def test_a_card_is_escaped_and_for_readers_only_and_a_broken_one_is_text(install, user, client, caplog):

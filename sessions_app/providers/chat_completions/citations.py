@@ -2,14 +2,22 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
+from ...protocol.citations import NUMBER, Rewriter
+from ...protocol.events import TextDelta
 from ...protocol.sources import Source
+from ..base import Finish, Output
 from .chunks import Chunk
 
 MOST_ANNOTATIONS = 1000
 
 
 class Citations:
-    def __init__(self) -> None:
+    def __init__(self, sources_before: int) -> None:
+        self.sources_before = sources_before
+        self._rewriter: Rewriter | None = None
+        self._text_began = False
         self._urls: list[Any] = []
         self._results: list[Any] = []
         self._annotated: dict[str, Source] = {}
@@ -26,7 +34,29 @@ class Citations:
                 case {"url_citation": {"url": str(url)} as page} if len(self._annotated) < MOST_ANNOTATIONS:
                     self._annotated.setdefault(url, _source(page))
 
-    def sources(self) -> list[Source]:
+    def renumbered(self, outputs: list[Output], last: bool) -> list[Output]:
+        """A server that sends its list with its first words counts from 1, and so is made to count on."""
+        if not self._text_began and any(isinstance(each, TextDelta) for each in outputs):
+            self._text_began = True
+            self._rewriter = Rewriter(self._counted_on) if self._urls or self._results else None
+        if not (rewriter := self._rewriter):
+            return outputs
+        said = [TextDelta(rewriter.feed(it.delta)) if isinstance(it, TextDelta) else it for it in outputs]
+        return [*said, TextDelta(rewriter.feed("", last))]
+
+    def _counted_on(self, citation: str) -> str:
+        listed = len(self._urls or self._results)
+        if not all(0 < int(number) <= listed for number in NUMBER.findall(citation)):
+            return citation
+        return NUMBER.sub(lambda number: str(int(number[0]) + self.sources_before), citation)
+
+    def added_to(self, finish: Finish) -> Finish:
+        if not (self._urls or self._results):
+            return replace(finish, sources=self._sources(), cited_from=0) if self._annotated else finish
+        first = self.sources_before + 1 if self._rewriter else 1
+        return replace(finish, sources=self._sources(), cited_from=first)
+
+    def _sources(self) -> list[Source]:
         results = [each for each in self._results if isinstance(each, dict)]
         pages = {str(each.get("url")): each for each in results}
         urls = [url for url in self._urls if isinstance(url, str)]

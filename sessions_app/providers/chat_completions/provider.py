@@ -66,7 +66,9 @@ class ChatCompletions:
         )
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Output]:
-        loop, reader = asyncio.get_running_loop(), Reader(self._model)
+        # In JSON, `[1]` is a list.
+        reader = Reader(self._model, 0 if request.output_schema else request.sources_before)
+        loop = asyncio.get_running_loop()
         response = await self._send(request)
         pacer, read, deadline = Pacer(response, self._alarms), response.content.readany, 0.0
         try:

@@ -33,7 +33,7 @@ PIECEWISE = ("text", "summary")  # the fields of a reasoning detail that arrive 
 class Reader:
     """Parses one reply as its bytes arrive, allowing for the ways in which servers differ."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, sources_before: int = 0) -> None:
         self.ended = False  # nothing more is to be read
         self.finish_reason: str | None = None
         self._model = model
@@ -46,7 +46,7 @@ class Reader:
         self._kind: type[Delta] = TextDelta
         self._run: list[str] = []  # adjacent text of that kind
         self._calls = CallDrafts()
-        self._citations = Citations()
+        self._citations = Citations(sources_before)
         self._details: list[dict[str, Any]] = []
         self._extra: dict[str, Any] = {}
 
@@ -68,6 +68,8 @@ class Reader:
             self._failure, self.ended = error, True
         self._end_run()
         outputs, self._outputs = self._outputs, []
+        if self._citations.sources_before:
+            return self._citations.renumbered(outputs, self.ended)
         return outputs
 
     def conclude(self) -> list[Output]:
@@ -81,7 +83,7 @@ class Reader:
         calls = list(self._calls.whole())
         if self.finish_reason in FOR_CALLS and not calls:
             raise failures.unreadable(self._model, "the end of a tool call, but no call")
-        return [*calls, Finish(reason, self._extra or None, self._citations.sources())]
+        return [*calls, self._citations.added_to(Finish(reason, self._extra or None))]
 
     def _read(self, lines: list[bytes]) -> None:
         for line in lines:

@@ -82,7 +82,7 @@ class PydanticAI:
         if response.finish_reason or given:
             yield from calls_in(response)
             yield Finish(
-                REASONS.get(response.finish_reason, "unknown"), kept_of(response), sources_in(response)
+                REASONS.get(response.finish_reason, "unknown"), kept_of(response), sources_in(response), 0
             )
 
     async def prefill(self) -> Prefill:

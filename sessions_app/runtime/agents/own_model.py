@@ -70,7 +70,7 @@ class OwnModel:
                 yield call
             stored = json.dumps(clean_json(JSON_CODEC.dump(ModelResponse, response)), ensure_ascii=False)
             yield Finish(
-                REASONS.get(response.finish_reason or "stop", "unknown"), stored, sources_in(response)
+                REASONS.get(response.finish_reason or "stop", "unknown"), stored, sources_in(response), 0
             )
 
     async def _ask(self, request: ModelRequest, outputs: _Outputs) -> ModelResponse:

@@ -63,6 +63,9 @@ class Listener(Protocol):
         """The fallback that this answer has changed to."""
 
     @property
+    def source_count(self) -> int: ...
+
+    @property
     def cut(self) -> Cut:
         """What the log says was left out of the history."""
 

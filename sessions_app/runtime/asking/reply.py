@@ -69,6 +69,7 @@ class _Task:
             turns=list(asking.current),
             tools=asking.tools,
             output_schema=asking.output_schema,
+            sources_before=listener.source_count,
             pace=self._services.pace,
         )
         fitter = await self._fitter(request)

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from ...protocol import events
 from ...protocol.cards import CARD, PROGRESS, StoredCard
-from ...protocol.sources import Source
+from ...protocol.citations import cited_in
+from ...protocol.sources import Source, safe
 from ...store.open_log import OpenLog
 from ...tools.output import Extras
 
@@ -44,6 +45,22 @@ def cite(log: OpenLog, sources: Sequence[Source]) -> list[str]:
     if len(numbers) < len(sources):
         logger.warning("session=%s Sources past the first %d are left out.", log.session.id, MOST_SOURCES)
     return numbers
+
+
+def cite_reported(log: OpenLog, sources: Sequence[Source], cited_from: int, text: str) -> None:
+    """A server's sources get the numbers that its text has for them, as far as those are free."""
+    had, cited = list(log.progress.fold.answer.sources), cited_in(text)
+    taken = had[cited_from - 1 :] if cited_from else []
+    for number, source in enumerate(sources[len(taken) :] if cited_from else (), len(had) + 1):
+        if number <= MOST_SOURCES:
+            log.append(events.Source(str(number), source.title, source.url, source.snippet))
+    for item, source in zip(taken, sources, strict=False):
+        own = Source(item.title, item.url, item.snippet)
+        # Nobody can tell which of the two the text means. So that number links neither, and both get another.
+        if item.source_id in cited and (own.url or own.title) != (source.url or source.title):
+            log.append(events.Source(item.source_id, safe(Source(f"{own.title} / {source.title}")).title, ""))
+            cite(log, [own, source])
+    cite(log, list(dict.fromkeys(sources)))
 
 
 def show_card(log: OpenLog, key: str, card: StoredCard) -> None:

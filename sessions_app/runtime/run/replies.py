@@ -51,7 +51,8 @@ async def reply(
         listener.show("retrying", None)  # the worker before may have been waiting
         got = await ask(await asking(operation.began.after), listener, services)
         if got.finish.sources:  # only now, so that a reply which is withdrawn leaves none behind
-            extras.cite(log, [*map(safe, got.finish.sources)])
+            said = "" if silent else listener.said
+            extras.cite_reported(log, [*map(safe, got.finish.sources)], got.finish.cited_from, said)
             got.finish = msgspec.structs.replace(got.finish, sources=[])
         # Text that is in the log is not stored a second time.
         got.text, length = (listener.said, 0) if silent else ("", len(listener.said))
@@ -93,6 +94,10 @@ class _Listener:
     @property
     def answered_by(self) -> str | None:
         return self._log.progress.fold.answer.answered_by
+
+    @property
+    def source_count(self) -> int:
+        return len(self._log.progress.fold.answer.sources)
 
     @property
     def cut(self) -> Cut:
