@@ -1,4 +1,4 @@
-"""The citations in a text, such as `[1]` or `[1, 2]`, outside its code. The page's sources.js reads the same."""
+"""The citations in a text, such as `[1]` or `[1, 2]`, outside its code: as the page's sources.js has them."""
 
 import re
 from collections.abc import Callable

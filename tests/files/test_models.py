@@ -115,9 +115,11 @@ def test_a_model_of_text_alone_is_found_out_once(site, send, three):
 
 
 @pytest.mark.parametrize("status", [400, 413, 500])
-def test_a_refusal_without_a_reason_teaches_nothing(send, three, status):
+def test_a_refusal_without_a_reason_binds_only_those_files_in_later_turns(send, three, status):
     session, _ = send(*three, reply=refusing((status, "No."), (status, "No.")))
     assert left_out(session) == {"a.png": "refused"}
+    later, bodies = send(after=session, reply=refusing((status, "No."), (status, "No.")))
+    assert (left_out(later), len(bodies)) == ({}, 1)
     _, [body] = send(*three)
     assert parts_in(body, "image_url")
     assert parts_in(body, "file")
@@ -131,7 +133,9 @@ def test_an_image_that_is_refused_does_not_blind_the_conversation(send):
     later, bodies = send(
         new, after=first, reply=lambda body: refusal if old in parts_in(body, "image_url") else FINE
     )
-    assert (left_out(later), len(parts_in(bodies[-1], "image_url"))) == ({}, 1)
+    assert (left_out(later), len(parts_in(bodies[-1], "image_url"))) == ({"old.png": "refused"}, 1)
+    last, [body] = send(after=later)
+    assert (left_out(last), len(parts_in(body, "image_url"))) == ({}, 1)
 
 
 def test_a_scan_goes_to_a_model_that_takes_pdfs_and_otherwise_says_so(site, send):

@@ -10,7 +10,7 @@ from .listener import Listener, Reply
 from .request import Request, Say
 from .retries import Retries
 from .summary import Summariser
-from .telling import notice
+from .telling import LEFT_OUT, notice
 
 logger = logging.getLogger(__name__)
 
@@ -92,7 +92,8 @@ class Asker:
         self._fitter.accepted(fitted, cut)
         if attachments := self._fitter.attachments:
             attachments.accepted(content)
-            self._listener.show("files_left_out", notice(content.turns[-own_turns]))
+            earlier, own = content.turns[:-own_turns], content.turns[-own_turns:]
+            self._listener.show(LEFT_OUT, notice(earlier, own, self._fitter.earlier.files_told))
         # In the middle of a text the event would split it in two, so there it waits for the reply's end.
         if not (self._listener.said or self._listener.thought):
             self._listener.trimmed(cut)

@@ -25,11 +25,19 @@ REFUSALS = ("model_refused", "model_error", "model_not_found", "model_setup")
 
 
 class Attachments:
-    def __init__(self, model: Model, rows: dict[str, StoredFile]) -> None:
+    def __init__(self, request: ModelRequest, rows: dict[str, StoredFile], session_id: object) -> None:
+        model = request.model
         self._rows = rows
-        self._lacking_until = capacity_of(model).lacking_until
+        self._session_id = session_id
+        self._capacity = capacity_of(model)
+        self._lacking_until = self._capacity.lacking_until
         self._found_lacking: set[str] = set()
-        self._allowed = Allowance()
+        self._suspects: set[str] = set()
+        # A regenerate, or a message that has such a file again, gives it another try.
+        own = {file.id for turn in request.turns for file in turn.files}
+        met = {key: session for key in rows if (session := self._capacity.refused_in(key))}
+        refused = frozenset(key for key, session in met.items() if key not in own or session == session_id)
+        self._allowed = Allowance(refused=refused)
         kinds = [kind for kind in _kinds_to_try(model) if self._lacking_until.get(kind, 0) < monotonic()]
         if "image" not in kinds:
             self._allowed.images, self._allowed.why_no_image = 0, "no_images"
@@ -37,10 +45,10 @@ class Attachments:
             self._allowed.pages = 0
 
     @classmethod
-    async def of(cls, model: Model, turns: Sequence[Turn]) -> Self | None:
-        """None, at no cost, if these turns have no files."""
-        ids = [file.id for turn in turns for file in turn.files]
-        return cls(model, await db.read_long_patiently(files.rows_of, ids)) if ids else None
+    async def of(cls, request: ModelRequest, earlier: Sequence[Turn], session_id: object) -> Self | None:
+        """None, at no cost, if no turn has files."""
+        ids = [file.id for turn in [*earlier, *request.turns] for file in turn.files]
+        return cls(request, await db.read_long_patiently(files.rows_of, ids), session_id) if ids else None
 
     def portioned(self, turns: Sequence[Turn], room: float = math.inf) -> tuple[list[Turn], int]:
         return portioned(turns, self._rows, room, dataclasses.replace(self._allowed))
@@ -55,6 +63,8 @@ class Attachments:
         most = re.search(r"(?:at most|up to|maximum(?: of)?) (\d{1,3}) image", error.said, re.IGNORECASE)
         if not (sent and (not_taken or most or (on_a_guess and _may_be_the_files(error, "pdf" in sent)))):
             return False
+        if not not_taken:
+            self._suspects |= {each.id for each in portions_in(refused.turns) if each.as_it_is}
         if "pdf" in sent:
             self._allowed.pages = 0
             self._found_lacking |= {"pdf"} if not_taken else set()
@@ -71,6 +81,9 @@ class Attachments:
 
     def accepted(self, request: ModelRequest) -> None:
         """Only now is a lesson kept. One odd file must not hide a kind that the model has taken from all."""
+        for each in portions_in(request.turns):
+            if each.id in self._suspects and not each.as_it_is:
+                self._capacity.learn_refused_file(each.id, self._session_id)
         for kind in self._found_lacking:
             if self._lacking_until.get(kind) != -math.inf:
                 self._lacking_until[kind] = monotonic() + GUESSED_SECONDS

@@ -45,6 +45,7 @@ class Capacity:
         self.largest_accepted = 0  # estimated
         # For each kind of file, until when the model is taken to lack it: -inf once it has taken one.
         self.lacking_until: dict[str, float] = {}
+        self._refused_files: dict[str, tuple[object, float]] = {}  # by id: in which session, and until when
         self._largest_counted = 0
         self._context = _Lesson()  # as the server stated it: for the request and its reply
         self._ceilings: dict[Hashable, _Lesson] = {}  # for the request, where the server stated nothing
@@ -78,6 +79,14 @@ class Capacity:
             seconds = KNOWN_SECONDS if certain else GUESSED_SECONDS
             ceiling = _Lesson(refused * MARGIN * density, monotonic() + seconds)
             _remember(self._ceilings, whose.user or whose.conversation, ceiling)
+
+    def learn_refused_file(self, file_id: str, session_id: object) -> None:
+        _remember(self._refused_files, file_id, (session_id, monotonic() + GUESSED_SECONDS))
+
+    def refused_in(self, file_id: str) -> object:
+        """The session in which the server lately refused this file, or None."""
+        session_id, until = self._refused_files.get(file_id, (None, 0))
+        return session_id if monotonic() < until else None
 
     def _set_density(self, whose: Whose, density: float) -> None:
         _remember(self._densities, whose.conversation, min(density, DENSITIES[1]))

@@ -13,6 +13,7 @@ from ...store import db
 from ...store.history import MOST_BYTES, newest_first
 from ...tools.outcome import clipped
 from .capacity import Whose
+from .telling import left_out_of
 
 NO_ANSWER = "(This answer was interrupted.)"
 NO_OUTPUT = "(No output.)"
@@ -66,6 +67,7 @@ class Earlier(msgspec.Struct):
     unread: int = 0  # the turns before those, which could not have fitted
     cut: Cut = Cut()  # as in the latest request that was accepted
     last_error: str = ""  # the code with which the newest turn ended
+    files_told: set[str] = set()  # the ids of those that the user knows to have been left out
 
     def with_turns(self, turns: Sequence[Turn]) -> "Earlier":
         told = filter(None, map(as_told, turns))
@@ -93,6 +95,7 @@ def _read(session: Session, room: float) -> Earlier:
     for number, stored in enumerate(newest_first(session)):
         if number == 0:
             earlier.last_error = stored.error_code
+        earlier.files_told.update(left_out_of(stored.answer))
         if stored.was_turned_away or not (turn := as_told(stored.turn())):
             continue
         if cut is None and stored.answer.parts:

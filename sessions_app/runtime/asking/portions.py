@@ -40,6 +40,7 @@ class Allowance:
     pages: int = MOST_PAGES
     size: int = MOST_BYTES
     why_no_image: str = "no_room"
+    refused: frozenset[str] = frozenset()  # the ids of files that the server would not take as they are
 
 
 def portioned(
@@ -80,6 +81,8 @@ def _of_one_turn(
 
 def _of_image(portion: Portion, row: StoredFile, room: float, left: Allowance) -> Portion:
     tokens = min(max(row.pixels // PIXELS_A_TOKEN, IMAGE_TOKENS[0]), IMAGE_TOKENS[1])
+    if portion.id in left.refused:
+        return replace(portion, why="refused")
     if not left.images:
         return replace(portion, why=left.why_no_image)
     if tokens > room or row.size > left.size:
@@ -91,7 +94,8 @@ def _of_image(portion: Portion, row: StoredFile, room: float, left: Allowance) -
 def _of_document(portion: Portion, row: StoredFile, room: float, left: Allowance) -> Portion:
     text_tokens = estimate_tokens(row.text_size)
     tokens = text_tokens + row.pages * PAGE_TOKENS
-    if 0 < row.pages <= left.pages and row.size <= left.size and tokens <= room:
+    fits = 0 < row.pages <= left.pages and row.size <= left.size and tokens <= room
+    if fits and portion.id not in left.refused:
         left.pages, left.size = left.pages - row.pages, left.size - row.size
         return replace(portion, as_it_is=True, tokens=tokens)
     if text_tokens <= room:

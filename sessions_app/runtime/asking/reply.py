@@ -92,9 +92,8 @@ class _Task:
             earlier = earlier.with_turns(asking.earlier)
         if self._listener.cut.turns:
             earlier.cut = self._listener.cut
-        attachments = await Attachments.of(
-            request.model, [*(past.short.turn for past in earlier.turns), *request.turns]
-        )
+        turns = [past.short.turn for past in earlier.turns]
+        attachments = await Attachments.of(request, turns, self._listener.session_id)
         return Fitter(request, earlier, whose, asking.summarise, attachments)
 
     async def _despite_breaks(self, asker: Asker, request: ModelRequest) -> Reply:

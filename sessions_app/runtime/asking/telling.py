@@ -1,17 +1,19 @@
 """What the model is told of each attached file, and what the user is told of those that it did not get."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from ...errors import NotFound
 from ...models import StoredFile
+from ...protocol.answer import Answer
 from ...protocol.transcript import Turn
 from ...store import file_bytes, files
 from .portions import Portion, portions_in
 
 TAG = "attached_file"
+LEFT_OUT = "files_left_out"
 WHY = {
     "no_images": "This model cannot see images, so it did not get {}.",
     "refused": "The model's server refused {}, so the model did not get it.",
@@ -34,14 +36,23 @@ def filled(turns: Sequence[Turn], rows: Mapping[str, StoredFile]) -> list[Turn]:
     return list(map(fill, turns))
 
 
-def notice(turn: Turn) -> dict[str, Any] | None:
-    """The value of the datum `files_left_out`."""
+def notice(earlier: Sequence[Turn], own: Sequence[Turn], told: Container[str]) -> dict[str, Any] | None:
+    """The value of the datum `files_left_out`. Of an earlier turn's file, the user is told once."""
+    news = {each.id: each for each in portions_in(earlier) if each.id not in told}
     lacking = [
-        {"name": each.name, "why": each.why, "message": WHY[each.why].format(each.name)}
-        for each in portions_in([turn])
+        {"id": each.id, "name": each.name, "why": each.why, "message": WHY[each.why].format(each.name)}
+        for each in (news | {each.id: each for each in portions_in(own)}).values()
         if each.why
     ]
     return {"files": lacking} if lacking else None
+
+
+def left_out_of(answer: Answer) -> Iterator[str]:
+    """The ids in its notice. A host's own data may have that id, and any shape."""
+    for datum in answer.data:
+        match datum.value:
+            case {"files": list(listed)} if datum.data_id == LEFT_OUT:
+                yield from (str(each.get("id")) for each in listed if isinstance(each, dict))
 
 
 def _read(portion: Portion, row: StoredFile | None) -> Portion:
