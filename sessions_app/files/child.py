@@ -12,6 +12,7 @@ import msgspec
 
 from .facts import Facts, Unreadable, too_complex
 
+START_BYTES = 2048
 IMAGE = re.compile(
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|....ftypavi[fs]|BM....\0\0\0\0...\0", re.DOTALL
 )
@@ -21,7 +22,7 @@ PDF = re.compile(rb"(\xef\xbb\xbf)?\s*%PDF-|.{1,1024}?%PDF-\d\.\d[\r\n]+%[\x80-\
 
 def read(source: BinaryIO, output: BinaryIO) -> Facts:
     source.seek(0)
-    start = source.read(2048)
+    start = source.read(START_BYTES)
     source.seek(0)
     if IMAGE.match(start):
         from .images import read_image

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from typing import IO
 
 import msgspec
 
+from .child import IMAGE, PDF, START_BYTES
 from .facts import Facts, Unreadable, too_complex
 
 logger = logging.getLogger(__name__)
@@ -18,12 +20,16 @@ CPU_SECONDS = 20
 SECONDS = 60
 MEMORY_BYTES = 768 * 2**20
 OUTPUT_BYTES = 32 * 2**20
+SMALL_BYTES = 2**18
+CONTROLS = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")  # all but white space and a log's colours
 
 _children = threading.BoundedSemaphore(4)
 
 
 def examine(source: IO[bytes], output: IO[bytes]) -> Facts:
     """Both must be real files. Raises `Unreadable`."""
+    if facts := _small_utf8(source):
+        return facts
     limits = map(str, (CPU_SECONDS, MEMORY_BYTES, OUTPUT_BYTES))
     try:
         with _children:
@@ -33,7 +39,7 @@ def examine(source: IO[bytes], output: IO[bytes]) -> Facts:
                 capture_output=True,
                 pass_fds=[output.fileno()],
                 env=_environment(),
-                start_new_session=True,  # a Ctrl-C lets the server finish its requests, and so this too
+                process_group=0,  # a Ctrl-C lets the server finish its requests, and so this too
                 timeout=SECONDS,
             )
     except subprocess.TimeoutExpired:  # with CPU time to spare, so the file is not to blame
@@ -52,6 +58,19 @@ def examine(source: IO[bytes], output: IO[bytes]) -> Facts:
     if isinstance(told, tuple):
         raise Unreadable(*told)
     return told
+
+
+def _small_utf8(source: IO[bytes]) -> Facts | None:
+    """Such a text needs no parser, and so no child."""
+    source.seek(0)
+    content = source.read(SMALL_BYTES + 1)
+    start = content[:START_BYTES]
+    if len(content) > SMALL_BYTES or CONTROLS.search(content) or IMAGE.match(start) or PDF.match(start):
+        return None
+    try:
+        return Facts("text", "text/plain", "utf-8-sig", len(content.decode("utf-8-sig").encode()))
+    except UnicodeDecodeError:
+        return None
 
 
 def _environment() -> dict[str, str]:

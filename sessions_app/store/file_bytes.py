@@ -10,10 +10,11 @@ from uuid import UUID
 
 from django.core.files import File
 from django.core.files.storage import storages
+from django.db import connection
 
 from ..errors import NotFound
 from ..models import FileChunk, StoredFile
-from . import db, removal, sql
+from . import db, removal, sql, sqlite
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +42,8 @@ def write(file: StoredFile, form: Form, source: IO[bytes]) -> None:
         with db.transaction():
             for row in some:
                 sql.insert(row)
+        if db.SQLITE and len(some) == CHUNKS_AT_ONCE and not connection.in_atomic_block:
+            sqlite.checkpoint()  # or the log's writer would have to copy all this, while every answer waits
 
 
 def opened(file: StoredFile, form: Form = "content") -> IO[bytes]:

@@ -1,5 +1,6 @@
 """Which request bodies are too large, and what they are told."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -45,6 +46,8 @@ def limited(receive: Receive, limit: int) -> Receive:
         size += len(message.get("body", b""))
         if size > limit:
             raise too_large(limit)
+        if message.get("more_body"):  # it may all be here already, and copying it would then stop the loop
+            await asyncio.sleep(0)
         return message
 
     return counting

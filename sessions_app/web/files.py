@@ -35,7 +35,8 @@ def uploaded(request: HttpRequest, caller: Caller) -> File:
     sent = request.FILES.getlist("file")
     if len(sent) != 1:
         raise BadRequest("Send one file, as multipart/form-data in the field 'file'.", "file_required")
-    return uploads.save(marked(request, caller), sent[0], reuse=False)
+    name = (sent[0].name or "").replace("%22", "'")  # how browsers send a quotation mark
+    return uploads.save(marked(request, caller), sent[0], name, reuse=False)
 
 
 def read(request: HttpRequest, caller: Caller, file_id: str) -> HttpResponseBase:

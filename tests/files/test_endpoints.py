@@ -1,5 +1,6 @@
 """Uploading, attaching, reading and removing, on a real server."""
 
+import asyncio
 import io
 import uuid
 
@@ -7,6 +8,7 @@ import psutil
 import pytest
 from PIL import Image
 
+from sessions_app.web import body_limit
 from tests.support.callers import new_user, refusal
 from tests.support.waiting import wait_for
 
@@ -97,6 +99,10 @@ def test_a_refused_upload_says_why(alice, content, status, code, words):
     assert (*refusal(reply), words in reply.json()["error"]) == (status, code, True)
 
 
+def test_a_name_keeps_its_quotes(alice):
+    assert upload(alice, 'The "Q3" 50%.txt', b"words").json()["name"] == "The 'Q3' 50%.txt"
+
+
 def test_bad_requests(alice):
     assert refusal(alice.post("/files", json={"file": "x"})) == (400, "file_required")
     many = [str(uuid.uuid4()) for _ in range(11)]
@@ -123,5 +129,20 @@ def test_the_server_holds_no_upload_whole(make_site):
 
     client.get(f"/files/{uploaded(client, 'warm.log', b'line' * MIB)}")
     before, content = peak(), b"a line of a log\n" * (100 * MIB // 16)
-    assert client.get(f"/files/{uploaded(client, 'big.log', content)}").content == content
+    big = uploaded(client, "big.log", content)
+    assert (server.site.folder / "db.sqlite3-wal").stat().st_size < 50 * MIB  # which the writer must copy
+    assert client.get(f"/files/{big}").content == content
     assert peak() - before < 50 * MIB
+
+
+def test_a_body_that_has_all_arrived_lets_others_run_between_its_pieces():
+    async def arrived():
+        return {"body": b"piece", "more_body": True}
+
+    async def main():
+        other = asyncio.ensure_future(asyncio.sleep(0))
+        receive = body_limit.limited(arrived, 100)
+        while not other.done():
+            await receive()
+
+    asyncio.run(main())

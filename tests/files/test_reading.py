@@ -54,6 +54,20 @@ def test_text_as_people_save_it(text, encoding):
     assert (facts.kind, facts.text_size) == ("text", len(text.encode()))
 
 
+def test_only_a_small_text_in_utf8_needs_no_child(monkeypatch):
+    def examined(content):
+        with tempfile.TemporaryFile() as output:
+            return examining.examine(io.BytesIO(content), output)
+
+    monkeypatch.setattr(examining.subprocess, "run", lambda *_, **__: pytest.fail("a child"))
+    for encoding in ("utf-8", "utf-8-sig"):
+        facts = examined(content := TABLE.encode(encoding))
+        assert (content.decode(facts.encoding), facts.text_size) == (TABLE, len(TABLE.encode()))
+    for content in (TABLE.encode("cp1252"), LATE.encode(), "ab".encode("utf-16-le"), b"%PDF-1.4\n"):
+        with pytest.raises(pytest.fail.Exception, match="a child"):
+            examined(content)
+
+
 def test_one_bad_byte_does_not_spoil_a_log():
     assert read("héllo 上海\n".encode() * 50 + b"\xff\n")[0].encoding == "utf-8"
 
