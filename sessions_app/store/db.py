@@ -69,6 +69,11 @@ async def read_for_body(query: Callable[[*Args], Result], *args: *Args) -> Resul
     return await _run(_BODIES, partial(query, *args), HUNG_SECONDS, only_reads=True)
 
 
+async def read_files_patiently(query: Callable[[*Args], Result], *args: *Args) -> Result:
+    """For the bytes of files, whose storage may be slow: answers without any do not wait behind these."""
+    return await _read_patiently(_BODIES, partial(query, *args))
+
+
 async def read_patiently(query: Callable[[*Args], Result], *args: *Args) -> Result:
     """`read`, but wait out an outage: for work that has nobody to refuse."""
     return await _read_patiently(_READS, partial(query, *args))

@@ -113,7 +113,7 @@ WEB = ["https://b.example/", "https://c.example/", "https://d.example/"]
             ["/help/1", "https://a.example/", *WEB],
         ),
         (
-            ["So [1] [3]", 0.3, chunk(citations=WEB)],
+            ["So [1] [3]", chunk(citations=WEB)],
             "So [1] [3]",
             ["", "https://a.example/", WEB[2], "/help/1", *WEB[:2]],
         ),

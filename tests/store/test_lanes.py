@@ -98,5 +98,16 @@ async def test_a_query_that_was_given_up_on_stops(transactional_db, monkeypatch,
     assert await db.read_long(sql.rows, "SELECT 1") == [(1,)]
 
 
+async def test_a_storage_that_hangs_leaves_a_thread_for_histories(transactional_db):
+    back = threading.Event()
+    reads = [asyncio.create_task(db.read_files_patiently(back.wait)) for _ in range(5)]
+    await asyncio.sleep(0)
+    try:
+        assert await db.read_long(sql.rows, "SELECT 1") == [(1,)]
+    finally:
+        back.set()
+        await asyncio.gather(*reads)
+
+
 async def test_our_threads_use_no_pool(transactional_db):
     assert await db.read(lambda: getattr(connections[DEFAULT_DB_ALIAS], "pool", None)) is None

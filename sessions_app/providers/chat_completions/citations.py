@@ -15,17 +15,18 @@ MOST_ANNOTATIONS = 1000
 
 class Citations:
     def __init__(self, sources_before: int) -> None:
-        self.sources_before = sources_before
-        self._rewriter: Rewriter | None = None
-        self._text_began = False
+        self._sources_before = sources_before
+        self.rewriter: Rewriter | None = None
         self._urls: list[Any] = []
         self._results: list[Any] = []
         self._annotated: dict[str, Source] = {}
 
-    def take_lists(self, chunk: Chunk) -> None:
+    def take_lists(self, chunk: Chunk, text_began: bool) -> None:
         """Perplexity's: a chunk has the whole lists, and the text's `[1]` means the first of them."""
         self._urls = _items(chunk.citations) or self._urls
         self._results = _items(chunk.search_results) or self._results
+        if self._sources_before and not (text_began or self.rewriter):
+            self.rewriter = Rewriter(self._counted_on)
 
     def annotate(self, annotations: Any) -> None:
         """OpenAI's and OpenRouter's: one for each place in the text that uses a page."""
@@ -36,11 +37,8 @@ class Citations:
 
     def renumbered(self, outputs: list[Output], last: bool) -> list[Output]:
         """A server that sends its list with its first words counts from 1, and so is made to count on."""
-        if not self._text_began and any(isinstance(each, TextDelta) for each in outputs):
-            self._text_began = True
-            self._rewriter = Rewriter(self._counted_on) if self._urls or self._results else None
-        if not (rewriter := self._rewriter):
-            return outputs
+        rewriter = self.rewriter
+        assert rewriter
         said = [TextDelta(rewriter.feed(it.delta)) if isinstance(it, TextDelta) else it for it in outputs]
         return [*said, TextDelta(rewriter.feed("", last))]
 
@@ -48,12 +46,12 @@ class Citations:
         listed = len(self._urls or self._results)
         if not all(0 < int(number) <= listed for number in NUMBER.findall(citation)):
             return citation
-        return NUMBER.sub(lambda number: str(int(number[0]) + self.sources_before), citation)
+        return NUMBER.sub(lambda number: str(int(number[0]) + self._sources_before), citation)
 
     def added_to(self, finish: Finish) -> Finish:
         if not (self._urls or self._results):
             return replace(finish, sources=self._sources(), cited_from=0) if self._annotated else finish
-        first = self.sources_before + 1 if self._rewriter else 1
+        first = self._sources_before + 1 if self.rewriter else 1
         return replace(finish, sources=self._sources(), cited_from=first)
 
     def _sources(self) -> list[Source]:

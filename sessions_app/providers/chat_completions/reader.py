@@ -45,6 +45,7 @@ class Reader:
         self._outputs: list[Output] = []
         self._kind: type[Delta] = TextDelta
         self._run: list[str] = []  # adjacent text of that kind
+        self._text_began = False  # in a run that has ended
         self._calls = CallDrafts()
         self._citations = Citations(sources_before)
         self._details: list[dict[str, Any]] = []
@@ -68,9 +69,7 @@ class Reader:
             self._failure, self.ended = error, True
         self._end_run()
         outputs, self._outputs = self._outputs, []
-        if self._citations.sources_before:
-            return self._citations.renumbered(outputs, self.ended)
-        return outputs
+        return self._citations.renumbered(outputs, self.ended) if self._citations.rewriter else outputs
 
     def conclude(self) -> list[Output]:
         if self._failure:
@@ -156,6 +155,8 @@ class Reader:
 
     def _take(self, chunk: Chunk) -> None:
         error, reason = chunk.error, None
+        if chunk.citations or chunk.search_results:
+            self._citations.take_lists(chunk, self._text_began or bool(self._run and self._kind is TextDelta))
         if chunk.choices:
             choice = chunk.choices[0]
             error, reason = error or choice.error, choice.finish_reason
@@ -177,8 +178,6 @@ class Reader:
                     self._citations.annotate(message.annotations)
         elif chunk.object == "error":
             error = error or {"message": chunk.message}
-        if chunk.citations or chunk.search_results:
-            self._citations.take_lists(chunk)
         if chunk.usage:
             self._take_usage(chunk.usage)
         if error:
@@ -249,6 +248,7 @@ class Reader:
         if self._run:
             self._outputs.append(self._kind("".join(self._run)))
             self._run.clear()
+            self._text_began |= self._kind is TextDelta
 
 
 def _joined(detail: dict[str, Any]) -> dict[str, Any]:

@@ -54,7 +54,7 @@ class Attachments:
         return portioned(turns, self._rows, room, dataclasses.replace(self._allowed))
 
     async def filled(self, request: ModelRequest) -> ModelRequest:
-        return replace(request, turns=await db.read_long_patiently(filled, request.turns, self._rows))
+        return replace(request, turns=await db.read_files_patiently(filled, request.turns, self._rows))
 
     def send_fewer(self, refused: ModelRequest, error: ProviderError, on_a_guess: bool) -> bool:
         """Whether this error leaves a plainer request to try. PDFs give way first: their text loses least."""
