@@ -35,9 +35,9 @@ PLAIN_ENDINGS = ["", "stop", "unknown"]  # nobody searches for these
 
 _DELETE = (
     f"DELETE FROM {{0}} WHERE rowid IN (SELECT {{0}}.rowid FROM ({WANTED}) CROSS JOIN {{0}}"
-    " WHERE session_id = id AND number <= cursor)"
+    " WHERE session_id = id AND number BETWEEN 1 AND cursor)"
     if db.SQLITE
-    else f"DELETE FROM {{0}} USING ({WANTED}) packed WHERE session_id = id AND number <= cursor"
+    else f"DELETE FROM {{0}} USING ({WANTED}) p WHERE session_id = id AND number BETWEEN 1 AND cursor"
 )
 
 _set_aside: dict[UUID, float] = {}  # sessions that could not be packed, each with the time of its next try
