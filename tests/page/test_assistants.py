@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.files.samples import uploaded
 from tests.page.chat import conversation_url, page_with, unique, until
 from tests.page.test_views import feed_of
 from tests.support.callers import new_user
@@ -117,15 +118,18 @@ def test_a_colleague_reads_along_and_cannot_act(open_chat, alice, model, ticket)
     alice.decide(first, alice.until(first, "tool_approval")[-1]["toolCallId"])
     expect(bob.answer).to_contain_text("Approved by alice")
     alice.finish(first)
-    second = alice.follow_up(first, model.script(["Half", SILENCE]))
+    notes = uploaded(alice, "notes.txt", b"words")
+    second = alice.follow_up(first, model.script(["Half", SILENCE]), files=[notes])
     expect(bob.text).to_have_text("Half")
+    with bob.page.expect_download():
+        bob.page.get_by_role("link", name="notes.txt").click()
     expect(bob.page.locator(".ub-sender")).to_have_text(["alice", "alice"])
     bob.page.locator(".ub-scroll").press("Escape")
     expect(bob.box).to_be_hidden()
     alice.cancel(second)
     expect(bob.notice("cancelled")).to_have_text("Stopped by alice.", use_inner_text=True)
     bob.page.locator(".ub-row").get_by_role("button").click()
-    for name in ("Stop", "Approve", "Edit", "Regenerate", "Continue", "Rename", "Delete"):
+    for name in ("Stop", "Approve", "Edit", "Regenerate", "Continue", "Rename", "Delete", "Good answer"):
         expect(bob.button(name)).to_have_count(0)
 
     alice.patch(f"/conversations/{alice.snapshot(first)['conversationId']}", json={"title": "private now"})

@@ -41,11 +41,13 @@ def host(open_chat, packages):
 
 @pytest.mark.slow
 def test_an_answer_and_a_chat_are_readable_on_each_framework(host, alice, model):
-    session = alice.create(model.script([DEMO_TEXT, call("refund", {"order_id": 1}), CALLS, DONE]))
+    found = [call("find_order", {"customer": "Ann"}), CALLS, DONE]
+    session = alice.create(model.script(found, [DEMO_TEXT, call("refund", {"order_id": 1}), CALLS, DONE]))
     alice.until(session, "tool_approval")
     tags = f'{{% unbroken_answer "{session}" %}}{{% unbroken_chat %}}{{% unbroken_approvals %}}'
     for around, background in [
         (f'{BULMA}<div class="box content">', DARK),
+        (f'{BULMA}<div class="box content has-background-white">', LIGHT),
         (f'{BOOTSTRAP}<div class="card bg-dark"><div class="card-body">', DARK),
         (f'{BOOTSTRAP}<div data-bs-theme="dark"><div class="card bg-light">', LIGHT),
         (f'{TAILWIND}<div style="background: oklch(21% 0.03 264)">', DARK),
@@ -58,7 +60,9 @@ def test_an_answer_and_a_chat_are_readable_on_each_framework(host, alice, model)
         assert not [node["html"] for each in found for node in each["nodes"]], around
         expect(host.text.locator("ul").first).to_have_css("list-style-type", "disc")
 
-    host.go(page_with(BOOTSTRAP + tags)).page.evaluate("document.documentElement.dataset.bsTheme = 'dark'")
+    host.go(page_with(BOOTSTRAP + tags))
+    expect(host.page.locator(".badge")).to_have_css("font-weight", "700")  # the host's class, in its card
+    host.page.evaluate("document.documentElement.dataset.bsTheme = 'dark'")
     expect(host.page.locator("unbroken-chat")).to_have_css("background-color", DARK)
 
 
