@@ -152,14 +152,16 @@ def test_a_message_never_goes_without_a_file_that_is_shown(chat, alice, server):
     expect(chat.prompts).to_have_count(1)
 
 
-def test_each_refused_file_is_named_with_its_cause(chat):
+def test_each_refused_file_is_named_with_its_cause(chat, tmp_path):
     refused = {
         "empty.txt": (b"", "It is empty."),
         "huge.txt": (b"x" * (20 * 2**20 + 1), "It is larger than the limit of 20 MB."),
         "program.png": (b"\x7fELF" + bytes(200), "Only images"),
         "torn.pdf": (b"%PDF-1.7\n\xff", "It is damaged"),
     }
-    attach(chat, *(file(name, content) for name, (content, _) in refused.items()), file("good.txt"))
+    for name, (content, _) in (refused | {"good.txt": (b"words", "")}).items():
+        (tmp_path / name).write_bytes(content)
+    attach(chat, *tmp_path.iterdir())
     for name, (_, cause) in refused.items():
         expect(chat.trouble.filter(has_text=f"“{name}” is not attached. {cause}")).to_be_visible()
     expect(tray(chat)).to_have_text(["good.txt"])
