@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 from uuid import UUID
 
+from django.contrib.auth.models import Permission
 from django.db.models import Q, QuerySet
 
 from .. import assistants
@@ -94,6 +95,13 @@ def may_decide(caller: Caller, conversation: Conversation, approver: str) -> boo
     if not approver:
         return may(caller, "write", conversation)
     return bool(caller.user and _in_scope(caller, conversation) and caller.user.has_perm(approver))
+
+
+def permission_name(permission: str) -> str | None:
+    """Its name for people, if the database has such a permission."""
+    app_label, _, codename = permission.partition(".")
+    known = Permission.objects.filter(content_type__app_label=app_label, codename=codename)
+    return known.values_list("name", flat=True).first()
 
 
 def _in_scope(caller: Caller, conversation: Conversation) -> bool:

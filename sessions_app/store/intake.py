@@ -12,6 +12,7 @@ from typing import Any, Literal, get_args
 from uuid import UUID, uuid4
 
 import msgspec
+from django.conf import settings
 from django.core import exceptions
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
@@ -235,7 +236,9 @@ def refusing(assistant: Assistant | None = None, hook: str = "") -> Iterator[Non
         if not assistant:
             raise
         # It may as well be a fault in the hook, whose author must be able to find it.
-        logger.info("%s.%s refused its data.", type(assistant).__name__, hook, exc_info=True)
+        # Python prints a warning with no logging set up, but in production any client could cause one.
+        level = logging.WARNING if settings.DEBUG else logging.INFO
+        logger.log(level, "%s.%s refused its data.", type(assistant).__name__, hook, exc_info=True)
         missing = error.args[0] if isinstance(error, KeyError) and error.args else None
         what = f"lacks {str(missing)[:100]!r}" if missing else f"is wrong ({type(error).__name__})"
         raise BadRequest(f"The data for this assistant {what}.", "bad_data") from None

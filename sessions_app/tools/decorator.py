@@ -6,7 +6,7 @@ from typing import Any, TypeVar, overload
 
 from django.core.exceptions import ImproperlyConfigured
 
-from .definition import MARK, NAME_LENGTH, Approval, Tool, portable_name
+from .definition import MARK, NAME_LENGTH, Approval, Tool, for_rule, portable_name
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -46,9 +46,11 @@ def tool(function: Any = None, /, *, name: str = "", **options: Any) -> Any:
                 f"The approver of the tool {called} must be a permission: 'app_label.codename'."
             )
         options.setdefault("approval", bool(approver))
-        if not callable(options["approval"]):
-            options["approval"] = bool(options["approval"])
         signature = Signature(function)
+        if callable(options["approval"]):
+            _check_rule(options["approval"], called, list(signature.schema["properties"]))
+        else:
+            options["approval"] = bool(options["approval"])
         description = inspect.getdoc(function) or ""
         made = Tool(
             called, description, signature.schema, function, signature.check, signature.context, **options
@@ -57,3 +59,13 @@ def tool(function: Any = None, /, *, name: str = "", **options: Any) -> Any:
         return function
 
     return mark if function is None else mark(function)
+
+
+def _check_rule(rule: Callable[..., Any], called: str, names: list[str]) -> None:
+    try:
+        inspect.signature(rule).bind(None, **for_rule(rule, dict.fromkeys(names)))
+    except TypeError as error:
+        raise ImproperlyConfigured(
+            f"The approval rule of the tool {called} must take the context, and then only "
+            f"the tool's own arguments ({', '.join(names) or 'it has none'}): {error}."
+        ) from None

@@ -1,5 +1,6 @@
 """What a tool is, wherever it comes from."""
 
+import inspect
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -72,6 +73,16 @@ def tool_of(function: object) -> Tool:
         return found
     name = getattr(function, "__name__", repr(function))
     raise ImproperlyConfigured(f"{name} is not a tool: give the function itself, marked with @tool.")
+
+
+def for_rule(rule: Callable[..., Any], arguments: dict[str, Any]) -> dict[str, Any]:
+    """The arguments that an approval rule names after the context.
+
+    A rule of any other shape gets them all, so that a misspelt name or a forgotten context fails.
+    """
+    parameters = list(inspect.signature(rule).parameters)
+    named = {name: arguments[name] for name in parameters if name in arguments}
+    return named if list(named) == parameters[1:] else arguments
 
 
 def portable_name(name: str) -> str:

@@ -17,9 +17,11 @@ from ... import tracing
 from ...protocol.events import Note, ToolApproval, ToolResult, ToolStart, ToolStatus
 from ...protocol.fold import ToolPart
 from ...protocol.sources import told
+from ...store import access, db
 from ...tools import Outcome, Tool, ToolContext, ToolError
 from ...tools.calling import RunningCall
-from ...tools.outcome import failed
+from ...tools.definition import for_rule
+from ...tools.outcome import described, failed
 from ...tools.progress import Reporter
 from .. import spans
 from . import closing, extras
@@ -97,15 +99,23 @@ class Calls:
             checked = wanted.tool.check(wanted.arguments)
         except Exception as error:
             return failed(wanted.name, error, self._log.session.id)
-        if not callable(rule := wanted.tool.approval):
+        needed = await self._needs_approval(wanted.tool, checked, operation)
+        approver = wanted.tool.approver
+        # Only a warning, since an authentication backend may grant a permission that has no row.
+        if needed and approver and not await db.read_patiently(access.permission_name, approver):
+            message = "session=%s A call of %s waits for the permission %s, which is not in the database."
+            logger.warning(message, self._log.session.id, wanted.name, approver)
+        return needed
+
+    async def _needs_approval(self, tool: Tool, checked: dict[str, Any], operation: Operation) -> bool:
+        if not callable(rule := tool.approval):
             return rule
         context = self._context(await self._operations.gate(), operation.began.ref)
         try:
-            return bool(await self._host.call(rule, context, **checked))
+            return bool(await self._host.call(rule, context, **for_rule(rule, checked)))
         except Exception as error:
-            kind = type(error).__name__
-            message = "session=%s The approval rule of %s raised %s, so the call waits for an approval."
-            logger.error(message, self._log.session.id, wanted.name, kind)
+            message = "session=%s A call of %s waits for an approval, because its rule failed with %s"
+            logger.error(message, self._log.session.id, tool.name, described(error))
             return True
 
     async def _make(self, wanted: Wanted, operation: Operation, examined: Outcome | bool) -> Made:

@@ -2,7 +2,6 @@
 
 from uuid import UUID
 
-from django.contrib.auth.models import Permission
 from django.http import HttpRequest, HttpResponse
 from django.middleware.csrf import get_token
 from django.shortcuts import render
@@ -94,16 +93,13 @@ def approvers(request: HttpRequest, caller: Caller, session_id: str) -> HttpResp
     needed = {call.approver for call in asked if isinstance(call, ToolApproval)} - {""}
     return json_reply(
         {
-            each: {"label": _label(each), "mayDecide": access.may_decide(caller, conversation, each)}
+            each: {
+                "label": access.permission_name(each) or each,
+                "mayDecide": access.may_decide(caller, conversation, each),
+            }
             for each in needed
         }
     )
-
-
-def _label(permission: str) -> str:
-    app_label, _, codename = permission.partition(".")
-    known = Permission.objects.filter(content_type__app_label=app_label, codename=codename)
-    return known.values_list("name", flat=True).first() or permission
 
 
 @page_view
