@@ -73,4 +73,4 @@ class HowToTests(TestCase):
         with fake_model('{"day": "2026-05-04", "total": 12.5}') as model:
             receipt = read_receipt(self.agent, SimpleUploadedFile("receipt.txt", b"4 May 2026: 12.50"))
         self.assertEqual(receipt, Receipt(day=date(2026, 5, 4), total=Decimal("12.5")))
-        self.assertIn("4 May 2026", model.requests[0].turns[-1].prompt)
+        self.assertIn("4 May 2026", model.prompts[0])
