@@ -82,7 +82,9 @@ def for_rule(rule: Callable[..., Any], arguments: dict[str, Any]) -> dict[str, A
     """
     parameters = list(inspect.signature(rule).parameters)
     named = {name: arguments[name] for name in parameters if name in arguments}
-    return named if list(named) == parameters[1:] else arguments
+    # Alone, a misspelt argument would be taken for the context, and the rule might let every call through.
+    is_clear = len(parameters) != 1 or parameters[0] in ("context", "ctx", "_")
+    return named if is_clear and list(named) == parameters[1:] else arguments
 
 
 def portable_name(name: str) -> str:

@@ -1,5 +1,7 @@
 """pydantic-ai's own suite for durable engines, against the real worker and journal."""
 
+from uuid import UUID
+
 import pytest
 from asgiref.sync import sync_to_async
 from pydantic_ai.capabilities import AbstractCapability
@@ -43,7 +45,7 @@ class Engine:
     def finish(self, session_id):
         self.output = None
         run_sessions()
-        journal = Journal.read(session_id)
+        journal = Journal.read(UUID(str(session_id)))
         done = [(journal.entries[ended.of], ended.fault) for _, ended in journal.all(Ended)]
         units = [(f"{began.kind} {began.name}", fault) for began, fault in done]
         succeeded, failed = (
@@ -61,7 +63,7 @@ class Engine:
 
 def forget_after(session_id, units):
     """Cut the journal as a crash would have. The log stays, and simply grows."""
-    journal = Journal.read(session_id)
+    journal = Journal.read(UUID(str(session_id)))
     last = [number for number, ended in journal.all(Ended) if not ended.fault][units - 1]
     JournalRecord.objects.filter(session=session_id, number__gt=last).delete()
 

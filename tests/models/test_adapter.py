@@ -172,7 +172,7 @@ async def test_anthropics_pause_goes_on(send):
     claude = APIS["anthropic"]
     paused, rest = claude.text("One,", reason="pause_turn"), claude.text(" two.")
     outputs, (_, second) = await send(paused, rest, entry=api("anthropic"))
-    assert (text_in(outputs), outputs[-2:]) == ("One, two.", [Usage(14, 6), Finish("stop")])
+    assert (text_in(outputs), outputs[-2:]) == ("One, two.", [Usage(14, 6), Finish("stop", cited_from=0)])
     assert second["messages"][-1]["content"][0]["text"] == "One,"
 
 

@@ -46,7 +46,13 @@ def test_a_rule_gets_the_arguments_that_it_names(phase_of, rule):
 
 @pytest.mark.parametrize(
     "rule",
-    [lambda: True, lambda servings: True, lambda context, serving: True, lambda context, serving=0: True],
+    [
+        lambda: True,
+        lambda n: n == 5,
+        lambda servings: True,
+        lambda context, serving: True,
+        lambda context, serving=0: True,
+    ],
 )
 def test_a_rule_that_cannot_be_called_is_refused_at_once(phase_of, rule):
     with pytest.raises(ImproperlyConfigured, match=r"rule of the tool plan .* \(day, servings\)"):
