@@ -2,7 +2,7 @@
 
 import { readable } from "./cards.js";
 import { copy, duration, nameOf, onAction, patch, setText, showOnly, word } from "./dom.js";
-import { KINDS, partsOf } from "./parts.js";
+import { KINDS, outputOf, partsOf } from "./parts.js";
 import { loadMarkdown } from "./prose.js";
 import { isOver, phaseOf } from "./reducer.js";
 import { sourceItem } from "./sources.js";
@@ -80,7 +80,7 @@ export class AnswerView {
     element.dataset.phase = phaseOf(state);
     element.toggleAttribute("data-taken-back", Boolean(state.answer?.takenBack));
     this.#renderNotices(state);
-    this.#renderOutput(state.answer?.output ?? null);
+    this.#renderOutput(outputOf(state.answer));
     this.#renderSources(state.answer?.sources);
     element.querySelector(":scope > .ub-working").hidden = !this.#awaitsModel(state);
     // A block that cannot be cut makes repaints slow; then they are also rare.

@@ -65,10 +65,29 @@ const callOf = ({ parts }, id) => id && parts.find((each) => each.toolCallId ===
 
 export const cardsOf = (answer) => answer?.data?.filter(({ dataId }) => dataId.startsWith("card:")) ?? [];
 
+// An answer without words of its own also says its output as text, for clients that know only text.
+// So that it is shown once, a string stays as that text, and anything else as the output.
+
+function spellsOutput({ type, text }, { output }) {
+  if (type !== "text" || output === null || typeof output === "string") return false;
+  try {
+    return JSON.stringify(JSON.parse(text)) === JSON.stringify(output);
+  } catch {
+    return false;
+  }
+}
+
+export function outputOf(answer) {
+  const output = answer?.output ?? null;
+  const said = output !== null && answer.parts.some(({ type, text }) => type === "text" && text === output);
+  return said ? null : output;
+}
+
 /** What is shown, in order. A card or a file follows the call that gave it. */
 export function partsOf(answer) {
   // A newer server may send kinds of part that this page does not know.
-  const parts = (answer?.parts ?? []).filter((each) => Object.hasOwn(KINDS, each.type));
+  const known = (answer?.parts ?? []).filter((each) => Object.hasOwn(KINDS, each.type));
+  const parts = known.filter((each) => !spellsOutput(each, answer));
   const items = [
     ...cardsOf(answer).map((card) => ({ ...card, type: "card", toolCallId: card.value.toolCallId })),
     ...(answer?.outputFiles ?? []).map((file) => ({ ...file, type: "file" })),

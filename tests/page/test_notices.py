@@ -80,6 +80,19 @@ def test_missing_tools_a_summary_and_an_output_are_shown_as_text(page):
     assert "left out: 3" in shown and "<i>Earlier</i>" in shown and "Result urgent false" in shown
 
 
+@pytest.mark.parametrize(
+    ("text", "output", "shown"),
+    [
+        ('{"urgent": false, "score": 1.0}', {"urgent": False, "score": 1}, "Result urgent false score 1"),
+        ("**billing**", "**billing**", "billing"),
+        ("It is urgent.", {"urgent": True}, "It is urgent. Result urgent true"),
+    ],
+)
+def test_an_output_that_is_also_the_text_is_shown_once(page, text, output, shown):
+    emit(page, "text_delta", delta=text)
+    assert emit(page, "output", value=output) == shown
+
+
 def cited(page):
     links = page.locator(".ub-citation > *")
     return links.evaluate_all("(all) => all.map((each) => [each.textContent, each.getAttribute('href')])")
