@@ -124,10 +124,10 @@ def test_receivers_use_the_orm_and_outlive_each_others_faults(server, alice):
     wait_for(lambda: "a sync receiver's fault" in server.output and "an async receiver's" in server.output)
 
 
-def test_slow_receivers_hold_up_no_answer_and_no_other_signal(server, alice):
+def test_slow_receivers_hold_up_no_answer_and_no_other_users_signal(server, alice):
     slow = [alice.create(f"quick with slow {kind} receivers", model="acting") for kind in ("sync", "async")]
     assert [alice.answer(session)["phase"] for session in slow] == ["completed"] * 2
-    other = alice.create("quick with receivers", model="acting")
+    other = server.client("bob").create("quick with receivers", model="acting")
     wait_for(lambda: len(traces(server.site, other)) == 2)
     for session in slow:
         assert len(traces(server.site, session)) < 2

@@ -55,6 +55,7 @@ def assert_refused(reply, code, *words):
     assert refusal(reply) == (429, code)
     assert all(each in reply.json()["error"] for each in words), reply.text
     assert int(reply.headers["Retry-After"]) > 0
+    assert (reply.json().get("sharedBy") == "network") == ("your network" in reply.text)
 
 
 def test_active_answers_follow_the_browser_the_key_and_the_network(server, model):

@@ -48,7 +48,7 @@ def refusal(reply):
     """The status and code of a reply that has an error's form."""
     assert reply.headers["Content-Type"] == "application/json", (reply.status_code, reply.text)
     body = reply.json()
-    assert body.keys() == {"error", "code"}, (reply.status_code, body)
+    assert body.keys() - {"sharedBy"} == {"error", "code"}, (reply.status_code, body)
     assert body["error"]
     return reply.status_code, body["code"]
 
