@@ -18,7 +18,7 @@ example: $(NEEDS_UV)
 	$(EXAMPLE) serve $(ARGS)
 
 quick: $(NEEDS_UV)
-	$(PYTEST) -n 2 -m "not slow and not processes" $(ARGS)
+	$(PYTEST) -n 2 -m "not (slow or processes or thorough)" $(ARGS)
 
 test: $(NEEDS_UV)
 	$(PYTEST) -m "not slow" $(ARGS)

@@ -1,8 +1,10 @@
+import contextlib
 import shutil
 import uuid
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, is_hypothesis_test, settings
+from playwright.sync_api import Error as PlaywrightError
 from playwright.sync_api import sync_playwright
 
 from tests.support.client import Client
@@ -41,6 +43,8 @@ def pytest_collection_modifyitems(items):
         for marker, fixtures in MARKED_FIXTURES.items():
             if fixtures.intersection(item.fixturenames):
                 item.add_marker(marker)
+        if is_hypothesis_test(item.obj):
+            item.add_marker("thorough")
 
 
 @pytest.fixture(scope="session")
@@ -161,4 +165,8 @@ def browser_for(chromium):
 
     yield open_context
     for context in contexts:
+        # Chromium can hang if it is closed while a page is reloading itself.
+        for page in context.pages:
+            with contextlib.suppress(PlaywrightError):
+                page.goto("about:blank")
         context.close()

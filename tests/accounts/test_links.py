@@ -12,6 +12,8 @@ from tests.support.callers import at_once, statuses
 from tests.support.client import Client
 from tests.support.site import ROOT, Site
 
+pytestmark = pytest.mark.processes
+
 LINK = re.compile(r"http://\S+/accounts/link/\S+")
 
 

@@ -14,6 +14,8 @@ from sessions_app.runtime.agents.engine import Durability
 from sessions_app.store.journal import Journal
 from sessions_app.testing import run_sessions
 
+pytestmark = pytest.mark.thorough
+
 
 class AddedLater(AbstractCapability):
     """The suite builds each agent with the engine's capability, but ours is added to each run."""

@@ -10,6 +10,8 @@ import pytest
 from sessions_app.conf import Config, McpServer, Model
 from tests.support.site import ROOT, Site
 
+pytestmark = pytest.mark.processes
+
 SHOW = (
     "import django, msgspec; django.setup(); from sessions_app.conf import config;"
     "print(msgspec.json.encode(config()).decode())"

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from tests.support.callers import at_once, refusal
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.processes
+pytestmark = pytest.mark.slow
 
 CATEGORIES = ["delivery", "billing", "account", "fault", "billing"]  # of the seeded tickets, in turn
 BATCH = 60
@@ -123,7 +123,6 @@ def test_a_batch_is_saved_once_across_a_kill_and_is_in_nobodys_list(desk, bystan
         assert refusal(refused) == (400, "unknown_assistant")
 
 
-@pytest.mark.slow
 @pytest.mark.timeout(400)
 def test_500_tickets_on_two_workers(open_helpdesk, database):
     desk = open_helpdesk(database, workers=2, tickets=500)

@@ -22,6 +22,8 @@ from tests.support.model_server import DONE, STOP, Status, text_of
 
 from .samples import pdf, picture, scanned_pdf
 
+pytestmark = pytest.mark.thorough
+
 FINE = ["Fine.", STOP, DONE]
 PDF = pdf("The code is 4711.", "Café")
 # What servers say of an image, and of a PDF.

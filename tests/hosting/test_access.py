@@ -21,6 +21,8 @@ from sessions_app.testing import Call, fake_model, run_sessions
 
 from . import settings as desk
 
+pytestmark = pytest.mark.thorough
+
 SECRET = "swordfish"
 AMOUNT = 31415926
 PEOPLE = ["owner", "colleague", "approver", "other scope", "guest", "nobody"]

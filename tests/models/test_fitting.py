@@ -18,6 +18,8 @@ from tests.support.model_server import Status
 
 from .strict import FORBIDDEN, PROVIDERS, Rules, StrictServer, no
 
+pytestmark = pytest.mark.thorough
+
 each_provider = pytest.mark.parametrize("rules", PROVIDERS.values(), ids=PROVIDERS)
 STATED = replace(PROVIDERS["deepseek"], check=Rules.check)
 

@@ -132,6 +132,7 @@ def test_the_overview_adds_up(root):
         assert f"Sessions {count} Failed" in words(root.get(f"{APP}usagerecord/?{query}"))
 
 
+@pytest.mark.thorough
 def test_the_overview_and_the_list_agree_with_a_count_under_each_filter(root):
     chance = random.Random(3)
     users = {name: User.objects.create(username=name) for name in ("bob", "Bob", *"abcdefghijklmnopqr")}

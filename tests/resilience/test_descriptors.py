@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from tests.resilience.support import connect, health, raw_request
+from tests.support.client import Client
 from tests.support.model_server import SILENCE
 from tests.support.site import NO_LIMITS
 from tests.support.waiting import wait_for
@@ -27,15 +28,19 @@ def test_answers_and_then_streams_are_refused_and_stop_gets_through(make_site, m
     assert server.output.count(f"may open only {LIMIT} files") == 1
 
     with contextlib.ExitStack() as stack:
+        # One reader comes first, since the crowd's mere connections may take all that is left.
+        reader = stack.enter_context(Client(server.url, "alice")).events(sessions[0])
+        assert next(reader)["type"] == "start"
         crowd = [stack.enter_context(connect(server)) for _ in range(2 * LIMIT)]
         for connection in crowd:
             connection.sendall(raw_request(f"/sessions/{sessions[0]}/stream"))
         streams = [stack.enter_context(HTTPResponse(connection)) for connection in crowd]
         for stream in streams:
             stream.begin()
-        assert {stream.status for stream in streams} == {200, 503}
+        assert {stream.status for stream in streams} - {200} == {503}
         assert server.client("bob").cancel(sessions[0]).status_code == 404  # on a new connection
         assert {client.cancel(session).status_code for session in sessions} == {202}
+        assert list(reader)[-1]["type"] == "cancelled"
     assert {client.answer(session)["phase"] for session in sessions} == {"cancelled"}
     wait_for(lambda: health(server) == 200)
     assert "Traceback" not in server.output

@@ -15,6 +15,8 @@ from sessions_app.protocol.events import TextDelta
 from sessions_app.providers.base import Finish, ToolCall
 from tests.runs.support import failure, run_to_the_end, types
 
+pytestmark = pytest.mark.thorough
+
 effects = Counter()  # by session and name
 
 

@@ -297,6 +297,7 @@ async def producing(context):
     ],
     ids=["run", "producer"],
 )
+@pytest.mark.thorough
 def test_nothing_is_lost_or_doubled_wherever_the_worker_dies(
     install, user, crash, entry, kind, sources, totals
 ):

@@ -21,6 +21,7 @@ async def read(tails, session_id, cursor=0, pause=float):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.thorough
 async def test_every_reader_gets_exactly_what_follows_its_cursor(rig, monkeypatch, seed):
     for module in ("runtime.follow", "store.shelves"):
         monkeypatch.setattr(f"sessions_app.{module}.PAGE_EVENTS", 8)

@@ -5,7 +5,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.site import ROOT
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_storage_tests_pass_on_postgres(postgres):
