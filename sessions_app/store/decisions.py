@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 import msgspec
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 
 from ..errors import BadRequest, Forbidden, NotFound, Refusal, TooLarge
 from ..models import LIVE, Conversation, Decision, Event, Session
@@ -142,10 +142,10 @@ def decided(session_id: UUID, ids: Collection[str]) -> list[Decision]:
 
 def open_approvals(caller: Caller) -> Iterator[OpenApproval]:
     """The calls that wait for the caller, oldest first: their own, and those that need their permission."""
-    reachable = Q(conversation__owner=caller.owner_id) | Q(conversation__scope="")
-    live = Session.objects.filter(LIVE, phase__in=DECIDABLE).filter(
-        reachable if caller.scope is None else Q(conversation__scope=caller.scope)
-    )
+    reachable = Q(owner=caller.owner_id) | Q(scope="") if caller.scope is None else Q(scope=caller.scope)
+    # Given a join, SQLite would read through all of the scope's conversations, and not the few live sessions.
+    in_reach = Exists(Conversation.objects.filter(reachable, id=OuterRef("conversation")))
+    live = Session.objects.filter(LIVE, in_reach, phase__in=DECIDABLE)
     done = set(Decision.objects.filter(session__in=live).values_list("session_id", "call_id"))
     asked = Event.objects.filter(session__in=live, type="tool_approval").select_related(
         "session__conversation"

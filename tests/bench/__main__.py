@@ -5,9 +5,9 @@ import resource
 
 import uvloop
 
-from . import agents, capacity, scale, scenarios, targets
+from . import agents, breadth, capacity, scale, scenarios, targets
 
-PARTS = ["capacity", *(scenario.__name__ for scenario in scenarios.ALL), "agents", "scale"]
+PARTS = ["capacity", *(scenario.__name__ for scenario in scenarios.ALL), "agents", "scale", "breadth"]
 
 
 def run_scenarios(chosen, kinds):
@@ -40,8 +40,11 @@ def main():
         run_scenarios(chosen, args.on)
     if "agents" in args.parts:
         agents.report()
+    databases = [kind.removesuffix("-tls") for kind in args.on if kind in ("sqlite", "postgres-tls")]
     if "scale" in args.parts:
-        scale.report([kind.removesuffix("-tls") for kind in args.on if kind in ("sqlite", "postgres-tls")])
+        scale.report(databases)
+    if "breadth" in args.parts:
+        breadth.report(databases)
 
 
 main()

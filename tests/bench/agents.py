@@ -12,7 +12,8 @@ from . import targets, wire
 
 ANSWERS, AT_ONCE, TOKENS = 100, 10, 50
 PROMPT = f"{TOKENS} tokens at 0 after 10 rounds"
-ASSISTANTS = {"loop": "tests.bench.assistants.ToolLoop", "agent": "tests.bench.assistants.OwnAgent"}
+CLASSES = {"loop": "ToolLoop", "entry": "EntryAgent", "agent": "OwnAgent"}
+ASSISTANTS = {name: f"tests.bench.assistants.{kind}" for name, kind in CLASSES.items()}
 
 
 async def milliseconds_each(answer, cpu_seconds):
@@ -61,5 +62,6 @@ def report():
         target = targets.Target(server.port, [server.process], server, headers)
         print("| Ten tool rounds | CPU an answer |\n|---|--:|")
         print(f"| The tool loop | {in_a_worker(target, 'loop')} ms |")
-        print(f"| A pydantic-ai agent | {in_a_worker(target, 'agent')} ms |")
+        print(f"| A pydantic-ai agent on an entry of `MODELS` | {in_a_worker(target, 'entry')} ms |")
+        print(f"| One with its own model | {in_a_worker(target, 'agent')} ms |")
         print(f"| That agent alone, storing nothing | {alone} ms |")

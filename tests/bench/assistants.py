@@ -12,5 +12,9 @@ class ToolLoop(api.Assistant):
     tools = [api.tool(lookup)]
 
 
+class EntryAgent(api.Assistant):
+    agent = Agent(tools=[lookup])
+
+
 class OwnAgent(api.Assistant):
     agent = Agent("openai-chat:paced", tools=[lookup])
