@@ -5,9 +5,10 @@ import resource
 
 import uvloop
 
-from . import agents, breadth, capacity, scale, scenarios, targets
+from . import agents, breadth, capacity, scale, scenarios, targets, workers
 
-PARTS = ["capacity", *(scenario.__name__ for scenario in scenarios.ALL), "agents", "scale", "breadth"]
+ON_EACH_DATABASE = {"scale": scale, "breadth": breadth, "workers": workers}
+PARTS = ["capacity", *(scenario.__name__ for scenario in scenarios.ALL), "agents", *ON_EACH_DATABASE]
 
 
 def run_scenarios(chosen, kinds):
@@ -41,10 +42,9 @@ def main():
     if "agents" in args.parts:
         agents.report()
     databases = [kind.removesuffix("-tls") for kind in args.on if kind in ("sqlite", "postgres-tls")]
-    if "scale" in args.parts:
-        scale.report(databases)
-    if "breadth" in args.parts:
-        breadth.report(databases)
+    for name, part in ON_EACH_DATABASE.items():
+        if name in args.parts:
+            part.report(databases)
 
 
 main()

@@ -72,12 +72,12 @@ def new_site(stack, kind, **settings):
     return site, [postgres.process] if postgres else []
 
 
-def _unbroken(stack, kind, model_url, env):
+def unbroken(stack, kind, model_url, env, *options):
     site, database = new_site(stack, kind, MODEL="paced", BASE_URL=model_url, env=env)
     if kind == "token":
-        server, headers = site.serve(), {"Authorization": f"Bearer {token_of('alice')}"}
+        server, headers = site.serve(*options), {"Authorization": f"Bearer {token_of('alice')}"}
     else:
-        server = site.serve(env={"DJANGO_SETTINGS_MODULE": "tests.bench.host"})
+        server = site.serve(*options, env={"DJANGO_SETTINGS_MODULE": "tests.bench.host"})
         with Client(server.url) as browser:
             cookies = dict(browser.sign_in("alice").cookies)
         cookie = "; ".join(f"{name}={value}" for name, value in cookies.items())
@@ -124,5 +124,5 @@ def running(name):
         kind, _, secure = name.partition("-")
         model_url, env = paced_model(stack, bool(secure))
         with on_server_core():
-            target = (_peer if kind in ("peer", "tuned") else _unbroken)(stack, kind, model_url, env)
+            target = (_peer if kind in ("peer", "tuned") else unbroken)(stack, kind, model_url, env)
         yield target
