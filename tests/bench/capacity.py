@@ -12,7 +12,7 @@ NAMES = {
     "peer-tls": "The usual peer, TLS model",
     "postgres-tls": "Unbroken in a host, PostgreSQL, TLS model",
 }
-FIRST_RUNG = {"peer": 368, "tuned": 903, "sqlite": 653, "token": 800, "peer-tls": 330, "postgres-tls": 419}
+FIRST_RUNG = {"peer": 368, "tuned": 1365, "sqlite": 653, "token": 800, "peer-tls": 330, "postgres-tls": 419}
 STEP = 1.05
 MOST_RUNGS = 12
 

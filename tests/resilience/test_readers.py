@@ -167,7 +167,12 @@ def test_dropped_streams_leave_nothing_behind(server, model):
         wait_for(lambda: server.site.sql("SELECT count(*) FROM sessions_app_openstream") == [(0,)])
         return once(server, "requests", 3)
 
-    before, now = after(300), after(1000)
+    # What a worker builds once, such as a cache, may come in any round. A leak shows in every one.
+    now = after(300)
+    for _ in range(3):
+        before, now = now, after(1000)
+        if now["objects"] < before["objects"] + 500:
+            break
     client.close()
     assert now["tasks"] <= before["tasks"] + 2
     once(server, "threads", before["threads"] + 2)  # those of a burst end by themselves

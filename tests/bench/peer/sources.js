@@ -23,10 +23,11 @@ export async function* tuned(request) {
     const chunks = lines.filter((line) => line.startsWith("data: {")).map((line) => JSON.parse(line.slice(6)));
     const text = chunks.map((chunk) => chunk.choices[0].delta.content ?? "").join("");
     const rests = text && !reply.complete;
-    if (rests) socket.pause();
+    // `pause` would not do: Node goes on reading into its own buffer, and wakes for each token.
+    if (rests) socket._handle?.readStop();
     const rested = rests && sleep(120);
     yield text;
     await rested;
-    socket.resume();
+    if (rests) socket._handle?.readStart();
   }
 }
