@@ -27,11 +27,11 @@ async def milliseconds_each(answer, cpu_seconds):
     return round((cpu_seconds() - before) * 1000 / ANSWERS, 1)
 
 
-def in_a_worker(target, assistant):
+def in_a_worker(target, assistant, prompt=PROMPT, tokens=TOKENS):
     async def answer():
-        created = await wire.fetch(target, "POST", "/sessions", {"prompt": PROMPT, "assistant": assistant})
+        created = await wire.fetch(target, "POST", "/sessions", {"prompt": prompt, "assistant": assistant})
         stream = await wire.fetch(target, "GET", f"/sessions/{created.json()['id']}/stream")
-        assert stream.whole(TOKENS)
+        assert stream.whole(tokens)
 
     return uvloop.run(milliseconds_each(answer, target.cpu_seconds))
 

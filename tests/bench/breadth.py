@@ -3,12 +3,10 @@
 import contextlib
 import time
 
-import uvloop
-
 from tests.support.client import Client
 from tests.support.waiting import wait_for
 
-from . import agents, targets, wire
+from . import agents, targets
 from .scale import ADMIN, median_ms
 
 FEATURES = "tests.bench.features"
@@ -32,17 +30,7 @@ def hooks(site, database, scale):
     headers = {"Authorization": alice.headers["Authorization"]}
     target = targets.Target(server.port, [server.process, *database], server, headers)
     for assistant in ("plain", "hooked"):
-
-        async def answer(assistant=assistant):
-            created = await wire.fetch(
-                target, "POST", "/sessions", {"prompt": PROMPT, "assistant": assistant}
-            )
-            assert (await wire.fetch(target, "GET", f"/sessions/{created.json()['id']}/stream")).whole(1)
-
-        yield (
-            f"CPU for a short answer, {assistant}",
-            uvloop.run(agents.milliseconds_each(answer, target.cpu_seconds)),
-        )
+        yield f"CPU for a short answer, {assistant}", agents.in_a_worker(target, assistant, PROMPT, 1)
         session = alice.create(PROMPT, assistant=assistant)
         place = {"conversationId": alice.answer(session)["conversationId"]}
 

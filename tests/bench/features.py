@@ -32,7 +32,7 @@ class Shared(api.Assistant):
 
 
 class Hooked(Shared):
-    """Has every hook, and three of them use the database."""
+    """Has eight hooks, and three of them use the database."""
 
     def get_subject(self, request, data):
         return Group.objects.get(name=SCOPE)

@@ -137,8 +137,9 @@ def test_the_example_logs_no_sign_in_link(deployed):
     with deployed.client() as browser, Client(f"http://127.0.0.1:{deployed.http_port}") as insecure:
         assert insecure.get(link).status_code == 301
         for _ in range(4):
+            assert (reply := browser.get(link)).status_code < 500
             # nginx would quote a Referer in the error of any later request.
-            assert browser.get(link).headers["Referrer-Policy"] == "no-referrer"
+            assert reply.headers["Referrer-Policy"] == "no-referrer"
     log = deployed.site.folder / "unbroken.log"
     wait_for(lambda: log.read_text().count("/accounts/link/...") == 5)
     secret = link.rstrip("/").rpartition("/")[2]
