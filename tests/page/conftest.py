@@ -6,9 +6,12 @@ from tests.support.client import Client
 from tests.support.site import NO_LIMITS
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def server(build_site, model):
-    """The bundled project with guests, tools and quick pings, and a host's page at /host."""
+    """The bundled project with guests, tools and quick pings, and a host's page at /host.
+
+    Each file has its own, or what a sidebar lists would depend on which files a process ran before.
+    """
     small = {"BASE_URL": model.url, "CONTEXT_TOKENS": 2000, "TOOLS": []}
     site = build_site(
         **model.settings,
@@ -25,7 +28,7 @@ def server(build_site, model):
     assert "Traceback" not in site.servers[0].output
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def signed_in(server):
     """Alice's client, with a browser's credentials. Shared, because a sign-in takes long."""
     with Client(server.url) as client:

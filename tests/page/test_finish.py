@@ -8,6 +8,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+from sessions_app.store.conversations import PAGE_SIZE
 from tests.page.chat import conversation_url
 from tests.page.texts import DEMO_TEXT
 from tests.support.model_server import CALLS, DONE, STOP, call, chunk
@@ -28,8 +29,13 @@ def findings(chat):
 
 @pytest.fixture(scope="module")
 def varied(server, model):
-    """The URL of a conversation with every kind of part, a failure, and an approval that waits."""
+    """The URL of a conversation with every kind of part, a failure, and an approval that waits.
+
+    The sidebar beside it has more than a page of others.
+    """
     alice = server.client("alice")
+    for _ in range(PAGE_SIZE):
+        alice.finish(alice.create(model.script(["Hi.", STOP, DONE])))
     thinking = [chunk({"reasoning_content": "Hmm."}), call("find_order", {"customer": "Ann"}), CALLS, DONE]
     session = alice.create(model.script(thinking, [DEMO_TEXT, STOP, DONE]))
     for script in (["Half"], [call("refund", {"order_id": 1}), CALLS, DONE]):
@@ -52,6 +58,7 @@ def test_axe_finds_nothing_serious_and_nothing_overflows(open_chat, varied, sche
     if device:
         expect(chat.rows.first).to_be_hidden()
         chat.button("Open the sidebar").tap()
+        expect(chat.button("Show more")).to_be_attached()
         assert not chat.page.locator(":is(button, select, summary, .ub-row > a):visible").evaluate_all(
             TOO_SMALL
         )
