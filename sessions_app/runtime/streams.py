@@ -26,9 +26,10 @@ class Streams:
         """On a request's thread: count one stream against its caller's limit until `ended`, or refuse it."""
         if not config().max_streams_per_user:
             return
-        stream_id = uuid4()
+        stream_id, closed = uuid4(), self._closed.copy()
         try:
-            limits.open_stream(stream_id, self._lease.id, caller, self._closed.copy(), feed)
+            limits.open_stream(stream_id, self._lease.id, caller, closed, feed)
+            self._closed -= closed
         except IntegrityError:  # the lease has just been lost
             raise Unavailable from None
         finally:
@@ -44,6 +45,6 @@ class Streams:
             self._some_closed.clear()
             await self._some_closed.wait()
         await asyncio.sleep(BATCH_SECONDS)
-        closed = self._closed.copy()
-        await db.write(limits.close_streams, closed)
-        self._closed -= closed
+        if closed := self._closed.copy():  # unless a new stream has taken them along
+            await db.write(limits.close_streams, closed)
+            self._closed -= closed

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.contrib.auth.models import Permission
-from django.db.models import Q, QuerySet
+from django.db.models import Q, QuerySet, Subquery
 
 from .. import assistants
 from ..assistants import Action
@@ -17,12 +17,11 @@ from ..conf import config
 from ..errors import BadRequest, Forbidden, NotFound
 from ..models import NAME_LENGTH, Conversation, Session, StoredFile
 from ..protocol.text import clean
-from . import files, sql
+from . import files
 from .guests import Marks
+from .prepared import first, prepared
 
 OwnerId = Any  # the user model's primary key, or None
-
-_CONVERSATION_OF_SESSION = f"SELECT conversation_id FROM {sql.table(Session)} WHERE id = %s"
 
 
 class Caller(NamedTuple):
@@ -36,7 +35,7 @@ class Caller(NamedTuple):
 
     @property
     def owner_id(self) -> OwnerId:
-        return self.user.pk if self.user else None
+        return None if self.user is None else self.user.pk
 
     @property
     def name(self) -> str:
@@ -121,7 +120,12 @@ def require(caller: Caller, action: Action, found: Conversation | None, what: st
 
 
 def conversation(caller: Caller, conversation_id: UUID, action: Action = "read") -> Conversation:
-    return require(caller, action, Conversation.objects.filter(id=conversation_id).first(), "conversation")
+    return require(caller, action, first(_conversation(key=conversation_id)), "conversation")
+
+
+@prepared
+def _conversation(*, key: UUID) -> QuerySet[Conversation]:
+    return Conversation.objects.filter(id=key)
 
 
 def session(caller: Caller, session_id: UUID, action: Action = "read") -> Session:
@@ -141,7 +145,12 @@ def require_session(caller: Caller, session_id: UUID, action: Action = "read") -
 
 def conversation_of(session_id: UUID) -> Conversation | None:
     """Unchecked: pass it to `may`, `may_decide` or `require`."""
-    return sql.get(Conversation, _CONVERSATION_OF_SESSION, session_id.hex)
+    return first(_conversation_of(key=session_id))
+
+
+@prepared
+def _conversation_of(*, key: UUID) -> QuerySet[Conversation]:
+    return Conversation.objects.filter(id=Subquery(Session.objects.filter(id=key).values("conversation")))
 
 
 def file(caller: Caller, file_id: UUID) -> StoredFile:

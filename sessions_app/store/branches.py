@@ -1,12 +1,15 @@
 """One branch of a conversation's tree, as the chat page shows it."""
 
 from collections import defaultdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID
 
+from django.db.models import QuerySet
+
 from ..errors import NotFound
-from ..models import Conversation
+from ..models import Session
 from ..protocol.phases import Phase
+from .prepared import prepared
 
 
 class Node(NamedTuple):
@@ -16,12 +19,16 @@ class Node(NamedTuple):
     phase: str
 
 
+@prepared
+def _nodes(*, conversation: UUID) -> QuerySet[Session, tuple[Any, ...]]:
+    return Session.objects.filter(conversation=conversation).order_by("number").values_list(*Node._fields)
+
+
 class Tree:
     """The shape of a conversation, without its text."""
 
-    def __init__(self, conversation: Conversation) -> None:
-        rows = conversation.sessions.order_by("number").values_list(*Node._fields)
-        self._nodes = {row[0]: Node(*row) for row in rows}
+    def __init__(self, conversation_id: UUID) -> None:
+        self._nodes = {row[0]: Node(*row) for row in _nodes(conversation=conversation_id)}
         if not self._nodes:  # purged just now
             raise NotFound("conversation")
         self.newest = next(reversed(self._nodes.values()))

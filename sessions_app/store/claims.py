@@ -1,7 +1,7 @@
 """How a worker finds sessions that need it, and takes them."""
 
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db.models import F, QuerySet
@@ -11,6 +11,7 @@ from ..models import GuestSession, Session
 from ..protocol.phases import LIVE_PHASES, Phase, Trigger, advance
 from . import db, leases, sql
 from .leases import LeaseLost
+from .prepared import prepared
 from .progress import Progress
 
 AT_ONCE = 50
@@ -120,18 +121,23 @@ def resume(claimed: Session, worker_id: UUID) -> Claim:
 
 
 def require_held(session: Session) -> None:
-    if not _still_held(session).exists():
+    if not _still_held(**_hold_on(session)):
         raise LeaseLost
 
 
 def release(session: Session) -> None:
     """Let go of an ended session, once its assistant's `finished` has run."""
-    if not _still_held(session).update(worker=None):
+    if not sql.update(Session, _hold_on(session), worker_id=None):
         raise LeaseLost
 
 
-def _still_held(session: Session) -> QuerySet[Session]:
-    return Session.objects.filter(id=session.id, worker=session.worker_id, epoch=session.epoch)
+def _hold_on(session: Session) -> dict[str, Any]:
+    return {"id": session.id, "worker_id": session.worker_id, "epoch": session.epoch}
+
+
+@prepared
+def _still_held(**hold: Any) -> QuerySet[Session, tuple[UUID]]:
+    return Session.objects.filter(**hold).values_list("id")
 
 
 def held(worker_id: UUID) -> list[UUID]:

@@ -11,13 +11,13 @@ from django.db import DEFAULT_DB_ALIAS, DatabaseError, connections
 
 from ..errors import Overloaded, Unavailable
 from . import outages
+from .spares import Spares
 
 Result = TypeVar("Result")
 
 QUEUE_SECONDS = 5  # work that has waited longer for a thread is refused, so that queues end
 HUNG_SECONDS = 10  # and work that has no answer by then: a database may hang, and not refuse
 IDLE_SECONDS = 0.5  # a connection unused for longer may have died with its server
-SPARE_SECONDS = 2  # then a connection that a burst opened is closed
 SCARCE_SECONDS = 2
 STOP_SECONDS = 0.2
 CANCEL_SECONDS = 3
@@ -51,60 +51,38 @@ class Connections:
     """
 
     def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._spare: list[tuple[Any, float]] = []  # each with the time of its last use, the latest last
-        self._lent = 0
-        self._trimming = False
+        self._spares = Spares()
+        self._borrowers: set[int] = set()  # their threads
 
     @property
     def idle(self) -> bool:
-        return not self._lent and not any(monotonic() - at < IDLE_SECONDS for _, at in list(self._spare))
+        return not self._borrowers and monotonic() - self._spares.last_used > IDLE_SECONDS
 
     @contextlib.contextmanager
     def lent(self) -> Iterator[Any]:
         """Make one of them this thread's default connection."""
         this_thread.ours = True
+        self._borrowers.add(threading.get_ident())
         database = connections[DEFAULT_DB_ALIAS] = self._take()
         try:
             yield database
         finally:
             del connections[DEFAULT_DB_ALIAS]
             database.queries_log.clear()
-            with self._changed:
-                self._lent -= 1
-                self._spare.append((database, monotonic()))
-                self._changed.notify()
-                if len(self._spare) > 1 and not self._trimming:
-                    self._trimming = True
-                    threading.Thread(target=self._trim, name="unbroken-trim", daemon=True).start()
+            self._spares.put(database)
+            self._borrowers.remove(threading.get_ident())
 
     def _take(self) -> Any:
-        with self._changed:
-            self._lent += 1
-            others_are_lent = self._lent > 1
-            database, used_at = self._spare.pop() if self._spare else (_new_connection(), 0)
+        others_are_lent = len(self._borrowers) > 1
+        database, used_at = self._spares.take() or (_new_connection(), 0)
         if database.connection and monotonic() - used_at > IDLE_SECONDS and not database.is_usable():
             database.close()
         if others_are_lent and not database.connection:
             try:
                 database.ensure_connection()
             except DatabaseError:  # the server may have no room for more, and another job is about to end
-                with self._changed:
-                    if self._changed.wait_for(lambda: self._spare, SCARCE_SECONDS):
-                        return self._spare.pop()[0]
+                database, _ = self._spares.take(SCARCE_SECONDS) or (database, 0)
         return database
-
-    def _trim(self) -> None:
-        while True:
-            sleep(SPARE_SECONDS)
-            with self._changed:
-                stale = [each for each in self._spare[:-1] if monotonic() - each[1] > SPARE_SECONDS]
-                del self._spare[: len(stale)]
-                self._trimming = going_on = len(self._spare) > 1
-            for database, _ in stale:
-                database.close()
-            if not going_on:
-                return
 
 
 def _new_connection() -> Any:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 from uuid import UUID
 
+from django.db.models import QuerySet
 from django.utils import timezone
 from msgspec import UNSET
 
@@ -16,6 +17,7 @@ from .claims import Claim
 from .commit import Append, insert
 from .intake import Ask, NewSession
 from .log import Entry, now_ms
+from .prepared import first, prepared
 from .progress import Progress
 
 TITLE_LENGTH = 80
@@ -52,9 +54,9 @@ def _create(new: NewSession, holder: Holder | None, replace_waiting: bool) -> Cr
         if stored := earlier(ask):
             return Created(stored, None)
         conversation = _locked_conversation(new)
-        newest = conversation.sessions.only("number", "model").latest("number") if conversation else None
+        newest = first(_newest(conversation=conversation.id)) if conversation else None
         parent_id = _parent(new, conversation, newest)
-        ahead = dict(conversation.sessions.filter(LIVE).values_list("id", "phase")) if conversation else {}
+        ahead = dict(_live(conversation=conversation.id)) if conversation else {}
         replaced = _to_stop(ask, ahead, replace_waiting)
         tokens = limits.admit(new, replaced)
 
@@ -100,9 +102,7 @@ def earlier(ask: Ask) -> Session | None:
     """The session that was stored under the same idempotency key."""
     if not ask.idempotency_key:
         return None
-    # The redundant `gt` lets SQLite use the partial index.
-    keyed = Session.objects.filter(idempotency_key=ask.key_hash, idempotency_key__gt="")
-    stored = keyed.only("conversation_id", "owner_id", "phase", "request_hash").first()
+    stored = first(_keyed(key=ask.key_hash))
     if stored and stored.request_hash != ask.request_hash:
         raise Refusal(422, "idempotency_mismatch", "This Idempotency-Key was used with another request.")
     return stored
@@ -123,8 +123,7 @@ def _to_stop(ask: Ask, ahead: dict[UUID, str], replace_waiting: bool) -> list[UU
 
 def _locked_conversation(new: NewSession) -> Conversation | None:
     if new.conversation_id:
-        present = Conversation.objects.filter(id=new.conversation_id, hidden=False)
-        if found := present.select_for_update(no_key=True).first():
+        if found := first(_locked(key=new.conversation_id)):
             return found
         raise NotFound("conversation")
     # A request with the same key has created it since this one was prepared, perhaps for another assistant.
@@ -150,6 +149,33 @@ def _new_conversation(new: NewSession) -> Conversation:
 def _parent(new: NewSession, conversation: Conversation | None, newest: Session | None) -> UUID | None:
     if new.parent_id is UNSET:
         return newest.id if newest else None
-    if new.parent_id and not (conversation and conversation.sessions.filter(id=new.parent_id).exists()):
+    if new.parent_id and not (conversation and _member(conversation=conversation.id, key=new.parent_id)):
         raise NotFound("parent session in this conversation")
     return new.parent_id
+
+
+@prepared
+def _keyed(*, key: str) -> QuerySet[Session]:
+    # The redundant `gt` lets SQLite use the partial index.
+    keyed = Session.objects.filter(idempotency_key=key, idempotency_key__gt="")
+    return keyed.only("conversation_id", "owner_id", "phase", "request_hash")
+
+
+@prepared
+def _locked(*, key: UUID) -> QuerySet[Conversation]:
+    return Conversation.objects.filter(id=key, hidden=False).select_for_update(no_key=True)
+
+
+@prepared
+def _newest(*, conversation: UUID) -> QuerySet[Session]:
+    return Session.objects.filter(conversation=conversation).only("number", "model").order_by("-number")[:1]
+
+
+@prepared
+def _live(*, conversation: UUID) -> QuerySet[Session, tuple[UUID, str]]:
+    return Session.objects.filter(LIVE, conversation=conversation).values_list("id", "phase")
+
+
+@prepared
+def _member(*, conversation: UUID, key: UUID) -> QuerySet[Session, tuple[UUID]]:
+    return Session.objects.filter(conversation=conversation, id=key).values_list("id")

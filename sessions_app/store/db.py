@@ -16,8 +16,9 @@ from ..errors import Unavailable
 from . import sql, sqlite
 from .connection import HUNG_SECONDS, QUEUE_SECONDS, Connections, Job, own_connection, this_thread
 from .lanes import Lane, Share, Shares
+from .sql import SQLITE
 
-__all__ = ["QUEUE_SECONDS", "own_connection"]
+__all__ = ["QUEUE_SECONDS", "SQLITE", "own_connection"]
 
 Result = TypeVar("Result")
 Args = TypeVarTuple("Args")
@@ -25,7 +26,6 @@ Args = TypeVarTuple("Args")
 RETRY_SECONDS = 0.25
 LOCK_SECONDS = 2  # how long one of our threads waits for a locked row
 
-SQLITE = connection.vendor == "sqlite"
 # Both limits end with the transaction, so that PgBouncer hands neither on to another client.
 _BEGIN = (
     "SELECT set_config(idle, coalesce(%s, current_setting(idle)), true),"

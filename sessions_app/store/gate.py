@@ -4,10 +4,12 @@ from typing import Any
 from uuid import UUID
 
 from django.contrib.auth import get_user_model
+from django.db.models import QuerySet
 
 from ..models import Session
 from . import sql
 from .access import OwnerId
+from .prepared import first, owner_key, prepared
 
 _PHASE = f"SELECT phase FROM {sql.table(Session)} WHERE id = %s"
 
@@ -19,6 +21,9 @@ def state(session_id: UUID, owner_id: OwnerId) -> tuple[str | None, Any]:
 
 
 def user(owner_id: OwnerId) -> Any:
-    if owner_id is None:
-        return None
-    return sql.get(get_user_model(), "%s", *sql.stored_values(Session, {"owner_id": owner_id}))
+    return None if owner_id is None else first(_users(key=owner_key(owner_id)))
+
+
+@prepared
+def _users(*, key: Any) -> QuerySet[Any]:
+    return QuerySet(get_user_model()).filter(pk=key).order_by()  # a project's manager may hide other tenants'

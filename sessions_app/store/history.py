@@ -2,34 +2,44 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import msgspec
-from django.db.models import Case, F, Func, IntegerField, When
+from django.db.models import Case, F, Func, IntegerField, QuerySet, When
 
 from ..conf import MIB
 from ..errors import NotFound
-from ..models import Conversation, Session
+from ..models import Session
 from ..protocol.answer import Answer, decode_answer
 from ..protocol.events import Note
 from ..protocol.request import Request
 from ..protocol.transcript import Turn, error_code_of, turn_of
 from . import db, files
 from .branches import Tree
+from .prepared import each_of, first, prepared
 
 MOST_BYTES = 4 * MIB  # of history for one request: about a million tokens
 PAGE = 32
 LARGE_BYTES = MIB // 16  # a larger turn is read by itself
-WIDE = ("prompt", "answer", "notes")
 # A request may hold a large context, so it is read only where it has files.
 IF_WITH_FILES = Case(When(request__startswith='{"parts"', then=F("request")))
 TURNED_AWAY = ("context_length", "content_filter", "model_refused")
 
 
-class Stored:
-    """An ended session. A large one's columns are read when they are first used, so use it on this thread."""
+class _Row(NamedTuple):
+    id: UUID
+    model: str
+    answer: str
+    notes: str
+    request: str | None
+    prompt: str | None = None
 
-    def __init__(self, row: Session, position: int, size: int) -> None:
+
+class Stored:
+    """An ended session. A large one's prompt is read only if it is used, so use it on this thread."""
+
+    def __init__(self, row: _Row, position: int, size: int) -> None:
         self._row = row
         self.position = position  # in its branch, from 0
         self.size = size  # in bytes, as stored
@@ -48,12 +58,11 @@ class Stored:
         return self.error_code in TURNED_AWAY and not self.answer.parts
 
     def turn(self) -> Turn:
-        notes = msgspec.json.decode(self._row.notes or "{}", type=dict[int, Note])
-        attached = (
-            Request.from_columns("", request).files if (request := vars(self._row)["with_files"]) else ()
-        )
         row = self._row
-        return turn_of(row.prompt, self.answer, notes, row.model, files.openable(attached), earlier=True)
+        prompt = Session.objects.only("prompt").get(id=row.id).prompt if row.prompt is None else row.prompt
+        notes = msgspec.json.decode(row.notes or "{}", type=dict[int, Note])
+        attached = Request.from_columns("", row.request).files if row.request else ()
+        return turn_of(prompt, self.answer, notes, row.model, files.openable(attached), earlier=True)
 
 
 def newest_first(session: Session) -> Iterator[Stored]:
@@ -61,7 +70,7 @@ def newest_first(session: Session) -> Iterator[Stored]:
     if not session.parent_id:
         return
     try:
-        branch = Tree(Conversation(id=session.conversation_id)).ending_at(session.parent_id, session.number)
+        branch = Tree(session.conversation_id).ending_at(session.parent_id, session.number)
     except NotFound:  # deleted just now
         return
     for end in range(len(branch), 0, -PAGE):
@@ -70,16 +79,28 @@ def newest_first(session: Session) -> Iterator[Stored]:
 
 
 def _page(positions: dict[UUID, int]) -> Iterator[Stored]:
-    rows = Session.objects.filter(id__in=positions, taken_back=False).annotate(with_files=IF_WITH_FILES)
-    measured = rows.values_list("id", *map(_bytes, (*WIDE, "with_files")))
-    sizes = {key: sum(filter(None, widths)) for key, *widths in measured}
-    found = rows.only("model", *WIDE).in_bulk([key for key in sizes if sizes[key] <= LARGE_BYTES])
+    sizes = {key: sum(filter(None, widths)) for key, *widths in _widths(ids=list(positions))}
+    small = {
+        row[0]: row for row in _columns("prompt", ids=[key for key in sizes if sizes[key] <= LARGE_BYTES])
+    }
     for key in sorted(sizes, key=positions.__getitem__, reverse=True):
-        if row := found.pop(key, None) or rows.only("model", "answer", "notes").filter(id=key).first():
-            yield Stored(row, positions[key], sizes[key])
+        if row := small.pop(key, None) or first(_columns(ids=[key])):
+            yield Stored(_Row(*row), positions[key], sizes[key])
 
 
-def _bytes(column: str) -> Func:
+@prepared
+def _widths(*, ids: list[UUID]) -> QuerySet[Session, tuple[Any, ...]]:
+    rows = Session.objects.filter(id__in=each_of(ids), taken_back=False)
+    return rows.values_list("id", *map(_bytes, ("prompt", "answer", "notes")), _bytes(IF_WITH_FILES))
+
+
+@prepared
+def _columns(*more: str, ids: list[UUID]) -> QuerySet[Session, tuple[Any, ...]]:
+    rows = Session.objects.filter(id__in=each_of(ids))
+    return rows.values_list("id", "model", "answer", "notes", IF_WITH_FILES, *more)
+
+
+def _bytes(column: str | Case) -> Func:
     template = "length(CAST(%(expressions)s AS BLOB))" if db.SQLITE else "octet_length(%(expressions)s)"
     return Func(column, template=template, output_field=IntegerField())
 

@@ -6,21 +6,21 @@ All guests together have the limits of one user, and each guest has a share of t
 import math
 from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
-from typing import Literal, NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID
 
-from django.db.models import F, Q, Sum
+from django.db.models import Sum
 from django.utils import timezone
 
 from ..conf import config
 from ..errors import Refusal
-from ..models import LIVE, GuestSession, OpenStream, Session, StoredFile, UsageRecord
-from ..protocol.phases import Phase
+from ..models import GuestSession, OpenStream, Session, StoredFile
 from ..protocol.text import byte_length, estimate_tokens
-from . import db, sql
+from . import counts, db, sql
 from .access import Caller, OwnerId
 from .guests import Marks, day_of
 from .intake import NewSession
+from .prepared import first, owner_key
 
 RETRY_SECONDS = 2  # where nobody can say when there will be room
 # Into how many parts the guests' limits are cut, for one browser and for one network. Tokens get smaller
@@ -32,20 +32,9 @@ TOKEN_PARTS = (10, 4)
 class _Share(NamedTuple):
     """One limit, and whose use counts toward it."""
 
-    whose: Literal["user", "browser", "network", "guests"]
+    whose: counts.Whose
     most: int
-    owner_id: OwnerId = None
-    mark: str = ""
-
-    @property
-    def marked(self) -> Q:
-        return Q((self.whose, self.mark)) if self.mark else Q()
-
-    @property
-    def sessions(self) -> Q:
-        """For sessions and for usage records, which have the same primary key."""
-        paid = Q(owner=self.owner_id, guest=self.owner_id is None)
-        return paid & Q(pk__in=GuestSession.objects.filter(self.marked).values("pk")) if self.mark else paid
+    key: Any = None
 
     @property
     def is_own(self) -> bool:
@@ -74,13 +63,13 @@ def _shares(owner_id: OwnerId, marks: Marks | None, limit: int, parts: tuple[int
     if not limit:
         return
     if owner_id is not None:
-        yield _Share("user", limit, owner_id)
+        yield _Share("user", limit, owner_key(owner_id))
         return
     if marks:
         own, networks = (math.ceil(limit / part) for part in parts)
-        yield _Share("browser", own, mark=marks.browser)
+        yield _Share("browser", own, marks.browser)
         # However small the limit, one guest must leave room for their neighbours.
-        yield _Share("network", max(networks, own + 1), mark=marks.network)
+        yield _Share("network", max(networks, own + 1), marks.network)
     yield _Share("guests", limit)
 
 
@@ -128,8 +117,8 @@ def reserve(session: Session, spent: int, needed: int) -> None:
 
 
 def marks_of(session: Session) -> Marks | None:
-    stored = GuestSession.objects.filter(pk=session.id).values_list(*Marks._fields)
-    return Marks(*row) if session.guest and (row := stored.first()) else None
+    row = session.guest and GuestSession.objects.filter(pk=session.id).values_list(*Marks._fields).first()
+    return Marks(*row) if row else None
 
 
 def admit_file(caller: Caller, weight: int) -> None:
@@ -139,7 +128,8 @@ def admit_file(caller: Caller, weight: int) -> None:
     kept = StoredFile.objects.filter(owner=caller.owner_id, guest=not caller.user)
     kept = kept.exclude(expires_at__lte=timezone.now())
     for share in _shares(caller.owner_id, caller.marks, config().max_stored_bytes_per_user, TOKEN_PARTS):
-        if kept.filter(share.marked).aggregate(sum=Sum("weight", default=0))["sum"] + weight > share.most:
+        theirs = kept.filter(counts.marked(share.whose, share.key))
+        if theirs.aggregate(sum=Sum("weight", default=0))["sum"] + weight > share.most:
             advice = " Delete a conversation that has files." if share.is_own else ""
             message = f"{share.who} have no room for this file (the limit is {share.most:,} bytes).{advice}"
             raise share.refusal("file_quota", message, None, 413)
@@ -152,8 +142,7 @@ def _budget(owner_id: OwnerId) -> int:
 
 
 def _check_active(share: _Share, replaced: Collection[UUID]) -> None:
-    live = Session.objects.filter(LIVE, share.sessions, background=False).values_list("id", "phase")
-    if sum(phase != Phase.WAITING and key not in replaced for key, phase in live) >= share.most:
+    if sum(key not in replaced for (key,) in counts.running(share.whose, key=share.key)) >= share.most:
         advice = "Wait for one, or stop it." if share.is_own else "Try again when one has ended."
         message = f"{share.who} have too many answers running (the limit is {share.most}). {advice}"
         raise share.refusal("too_many_active", message)
@@ -161,12 +150,8 @@ def _check_active(share: _Share, replaced: Collection[UUID]) -> None:
 
 def _check_starts(share: _Share, now: datetime) -> None:
     since = now - timedelta(minutes=1)
-    live = Session.objects.filter(LIVE, share.sessions, created_at__gt=since, background=False)
-    # Usage records, because deleting a conversation must not reset the count.
-    ended = UsageRecord.objects.filter(share.sessions, started_at__gt=since, background=False)
-    starts = dict(live.values_list("id", "created_at")) | dict(ended.values_list("session_id", "started_at"))
-    if len(starts) >= share.most:
-        wait = math.ceil((sorted(starts.values())[-share.most] - since).total_seconds())
+    if oldest := first(counts.nth_latest_start(share.whose, share.most, key=share.key, since=since)):
+        wait = math.ceil((oldest[0] - since).total_seconds())
         message = f"{share.who} are sending too fast (the limit is {share.most} a minute)."
         raise share.refusal("too_many_starts", f"{message} Try again in {wait} s.", wait)
 
@@ -178,12 +163,8 @@ def _check_tokens(share: _Share, session_id: UUID, day: datetime, spent: int, ne
         message = f"{need}, more than a whole day's {allowance}. Send less, or begin a new conversation."
         raise share.refusal("token_budget", message, None, 413)
     renewal = day + timedelta(days=1)
-    # The live ones first: one that ends between the two queries then counts twice, and not never.
-    live = Session.objects.filter(LIVE, share.sessions, created_at__gte=day, created_at__lt=renewal)
-    ended = UsageRecord.objects.filter(share.sessions, started_at__gte=day, started_at__lt=renewal)
-    set_aside = live.exclude(id=session_id).aggregate(sum=Sum("tokens", default=0))["sum"]
-    used = ended.aggregate(sum=Sum(F("input_tokens") + F("output_tokens"), default=0))["sum"]
-    left = share.most - used - set_aside - spent
+    taken = counts.tokens(share.whose, key=share.key, but=session_id, since=day, until=renewal)
+    left = share.most - sum(tokens or 0 for (tokens,) in taken) - spent
     if needed > left:
         wait = max(1, math.ceil((renewal - timezone.now()).total_seconds()))
         cause = f"{need}, and only {left:,} are left of today's {allowance}."
@@ -199,7 +180,7 @@ def open_stream(
     shares = _shares(caller.owner_id, caller.marks, config().max_streams_per_user, PARTS)
     with db.transaction(lock_name(caller.owner_id, "streams")):
         close_streams(closed)
-        counted = (share for share in shares if share.mark or not apart)
+        counted = (share for share in shares if share.whose != "guests" or not apart)
         full = next((share for share in counted if _count_streams(share, apart) >= share.most), None)
         if not full:
             marks = caller.marks._asdict() if caller.marks else {}
@@ -212,12 +193,8 @@ def open_stream(
 
 
 def _count_streams(share: _Share, guest_feed: bool) -> int:
-    if share.owner_id is None:
-        return OpenStream.objects.filter(share.marked, owner=None, guest_feed=guest_feed).count()
-    query = f"SELECT count(*) FROM {sql.table(OpenStream)} WHERE owner_id = %s"
-    return int(sql.rows(query, *sql.stored_values(OpenStream, {"owner_id": share.owner_id}))[0][0])
+    return counts.streams(share.whose, guest_feed, key=share.key)[0][0]
 
 
 def close_streams(stream_ids: Collection[UUID]) -> None:
-    if stream_ids:
-        OpenStream.objects.filter(id__in=stream_ids).delete()
+    sql.delete(OpenStream, stream_ids)

@@ -23,6 +23,10 @@ def _avoid_server_side_cursors(connection: Any, **_: object) -> None:
                 settings["DISABLE_SERVER_SIDE_CURSORS"] = True
 
 
+def is_in_use() -> bool:
+    return bool(_pooled)
+
+
 def is_direct(database: Any) -> bool:
     """Whether this open connection ends at PostgreSQL itself. A proxy would call from a port of its own."""
     with socket.socket(fileno=os.dup(database.connection.fileno())) as ours:

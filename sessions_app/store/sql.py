@@ -1,17 +1,25 @@
 """Ready-made statements for what every answer does: the ORM takes longer to build one than to run it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from datetime import datetime
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
+from uuid import UUID
 
-from django.db import DEFAULT_DB_ALIAS, connections
-from django.db.models import Model, QuerySet
-from django.db.models.expressions import RawSQL
+from django.db import DEFAULT_DB_ALIAS, connection, connections
+from django.db.models import Model
 
-Row = TypeVar("Row", bound=Model)
+SQLITE = connection.vendor == "sqlite"
 
-# A value of this type goes into such a field as it is.
-_PLAIN = {"CharField": str, "TextField": str, "BooleanField": bool, "FloatField": float}
+# A field of this class needs no more than `stored` for a value of this type.
+_PLAIN: dict[str, type] = {
+    "CharField": str,
+    "TextField": str,
+    "BooleanField": bool,
+    "FloatField": float,
+    "UUIDField": UUID,
+    "DateTimeField": datetime,
+}
 
 
 def table(model: type[Model]) -> str:
@@ -32,25 +40,23 @@ def execute(statement: str, *params: object) -> int:
         return changed
 
 
+def stored(value: object) -> object:
+    """As the driver takes it."""
+    if SQLITE and isinstance(value, UUID):
+        return value.hex
+    if SQLITE and isinstance(value, datetime):
+        return connections[DEFAULT_DB_ALIAS].ops.adapt_datetimefield_value(value)
+    return value
+
+
 def stored_values(model: type[Model], values: dict[str, Any]) -> list[Any]:
-    database, plain = connections[DEFAULT_DB_ALIAS], _plain_types(model)
+    plain = _plain_types(model)
     return [
-        value
-        if value is None or type(value) is plain.get(name)
-        else _field(model, name).get_db_prep_save(value, database)
+        stored(value)
+        if value is None or type(value) is plain[name]
+        else _field(model, name).get_db_prep_save(value, connections[DEFAULT_DB_ALIAS])
         for name, value in values.items()
     ]
-
-
-def get(model: type[Row], key_query: str, *params: object) -> Row | None:
-    """The row whose primary key this SQL expression gives, or None."""
-    query, names, converters = _reading(model, key_query)
-    if not (found := rows(query, *params)):
-        return None
-    values, database = list(found[0]), connections[DEFAULT_DB_ALIAS]
-    for index, convert, column in converters:
-        values[index] = convert(values[index], column, database)
-    return model.from_db(DEFAULT_DB_ALIAS, names, values)
 
 
 def insert(row: Model) -> None:
@@ -64,29 +70,22 @@ def update(model: type[Model], where: dict[str, Any], **changes: Any) -> int:
     return execute(statement, *stored_values(model, changes), *stored_values(model, where))
 
 
-@cache
+def delete(model: type[Model], ids: Collection[UUID]) -> None:
+    """It sends no signals, and does not cascade."""
+    if ids:
+        execute(f"DELETE FROM {table(model)} WHERE id IN ({', '.join(['%s'] * len(ids))})", *map(stored, ids))
+
+
 def _field(model: type[Model], name: str) -> Any:
     return model._meta.get_field(name)
 
 
 @cache
 def _plain_types(model: type[Model]) -> dict[str, type | None]:
-    kinds = {field.attname: type(field).__name__ for field in model._meta.concrete_fields}
-    return {name: int if kind.endswith("IntegerField") else _PLAIN.get(kind) for name, kind in kinds.items()}
-
-
-@cache
-def _reading(model: type[Model], key_query: str) -> tuple[str, list[str], list[tuple[int, Any, Any]]]:
-    database, fields = connections[DEFAULT_DB_ALIAS], model._meta.concrete_fields
-    names = [field.attname for field in fields]
-    wanted: Any = QuerySet(model).filter(pk=RawSQL(key_query, [])).order_by().values_list(*names)
-    columns: list[Any] = [field.get_col(table(field.model)) for field in fields]
-    converters = [
-        (index, convert, column)
-        for index, column in enumerate(columns)
-        for convert in database.ops.get_db_converters(column) + column.get_db_converters(database)
-    ]
-    return wanted.query.sql_with_params()[0], names, converters
+    fields = model._meta.concrete_fields
+    kinds = {field.attname: type(getattr(field, "target_field", field)).__name__ for field in fields}
+    whole = ("IntegerField", "AutoField")
+    return {name: int if kind.endswith(whole) else _PLAIN.get(kind) for name, kind in kinds.items()}
 
 
 @cache

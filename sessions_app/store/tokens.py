@@ -5,11 +5,10 @@ import secrets
 from typing import Any
 
 from django.contrib.auth import get_user_model
+from django.db.models import QuerySet, Subquery
 
 from ..models import Token
-from . import sql
-
-_OWNER = f"SELECT user_id FROM {sql.table(Token)} WHERE digest = %s AND revoked_at IS NULL"
+from .prepared import prepared
 
 
 def digest(secret: str) -> str:
@@ -26,5 +25,10 @@ def issue(token: Token) -> str:
 
 def user_of(secret: str) -> Any:
     """The active user of a token that is not revoked, or None."""
-    user: Any = sql.get(get_user_model(), _OWNER, digest(secret))
-    return user if user and user.is_active else None
+    return next((user for user in _owner(hashed=digest(secret)) if user.is_active), None)
+
+
+@prepared
+def _owner(*, hashed: str) -> QuerySet[Any]:
+    valid = Token.objects.filter(digest=hashed, revoked_at=None).order_by()
+    return QuerySet(get_user_model()).filter(pk=Subquery(valid.values("user"))).order_by()

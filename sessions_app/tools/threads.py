@@ -11,9 +11,8 @@ from concurrent.futures import Executor, Future
 from functools import partial
 from typing import Any, NamedTuple
 
-from django.db import connections
-
 from ..store import db
+from ..store.recycling import clean_connection
 
 logger = logging.getLogger(__name__)
 
@@ -70,7 +69,7 @@ class Pool:
         return True
 
     def _start_next(self) -> None:
-        while len(self._counted) < self._size and (thread := self._next()):
+        while self.waiting and len(self._counted) < self._size and (thread := self._next()):
             self._counted.add(thread)
             # A daemon, so that code that hangs delays no exit.
             threading.Thread(target=thread.serve, name=f"unbroken-{self.name}", daemon=True).start()
@@ -131,8 +130,7 @@ class HostThread(Executor):
                 self._pool.lock.notify_all()
 
     def serve(self) -> None:
-        db.own_connection()
-        try:
+        with clean_connection():
             while job := self._next_job():
                 future, work = job
                 if future.set_running_or_notify_cancel():
@@ -140,8 +138,6 @@ class HostThread(Executor):
                         future.set_result(work())
                     except BaseException as error:
                         future.set_exception(error)
-        finally:
-            connections.close_all()
 
     def _next_job(self) -> tuple[Future[Any], Callable[[], Any]] | None:
         pool = self._pool

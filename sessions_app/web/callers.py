@@ -22,7 +22,7 @@ from ..store.intake import refusing
 from .routes import SAFE_METHODS
 
 AMBIENT_SCHEMES = ("", "basic", "digest", "negotiate", "ntlm")  # none, or one that a browser adds by itself
-PAGE_HEADER = "Unbroken-For"
+PAGE_HEADER = "HTTP_UNBROKEN_FOR"  # in `META`, since `request.headers` first converts every header
 GUEST_LIST = "unbroken_conversations"
 GUEST_STARTED = "unbroken_started"  # those of them that it began, which come along at sign-in
 GUEST_LIST_LENGTH = 200
@@ -87,7 +87,7 @@ def page_key(caller: Caller) -> str:
 
 def require_same_caller(request: HttpRequest, caller: Caller) -> None:
     """A tab outlives its sign-in. Without this, it would go on as a guest, or as whoever signed in next."""
-    if (meant := request.headers.get(PAGE_HEADER)) in (None, page_key(caller)):
+    if (meant := request.META.get(PAGE_HEADER)) is None or meant == page_key(caller):
         return
     if not caller.user and str(meant).startswith("user"):
         raise Refusal(401, "unauthenticated", "The sign-in that this page was loaded with has ended.")

@@ -62,6 +62,16 @@ RELIED_ON = {
     ),
     "send_response": ("Django", "django.core.handlers.asgi:ASGIHandler.handle", "self.send_response("),
     "_csp_nonce": ("Django", "django.middleware.csp", "request._csp_nonce = "),
+    "apply_converters": (
+        "Django",
+        "django.db.models.sql.compiler:SQLCompiler.results_iter",
+        "rows = self.apply_converters(rows, converters)",
+    ),
+    "get_new_connection": (
+        "Django",
+        "django.db.backends.base.base:BaseDatabaseWrapper.connect",
+        "self.connection = self.get_new_connection(conn_params)",
+    ),
     "_raw_delete": ("Django", "django.db.models.query:QuerySet", "def _raw_delete(self, using)"),
     "_buffer": ("aiohttp", "aiohttp.streams:StreamReader.feed_data", "self._buffer.append(data)"),
     "_size": ("aiohttp", "aiohttp.streams:StreamReader._read_nowait_chunk", "self._size -= "),

@@ -51,7 +51,7 @@ def page_view(handler: View) -> View:
 
 
 def _refuse(request: HttpRequest, refusal: Refusal) -> HttpResponse:
-    if PAGE_HEADER in request.headers:
+    if PAGE_HEADER in request.META:
         return refusal_reply(refusal)
     if refusal.status == 401:
         return redirect_to_login(request.get_full_path())

@@ -42,7 +42,7 @@ def export(request: HttpRequest, caller: Caller, conversation_id: str, kind: str
         return download(request, reader, _json(conversation, ids), name, "application/json")
     if kind != "md":
         raise NotFound("format: choose md or json")
-    tree = Tree(conversation)
+    tree = Tree(conversation.id)
     leaf = tree.leaf(access.optional_id(request.GET.get("branch") or None, "session"))
     ids = [node.id for node in tree.ending_at(leaf.id, leaf.number)]
     pieces = _markdown(conversation, ids, translation.get_language())

@@ -98,7 +98,7 @@ def ending_at(
 def latest(
     request: HttpRequest, caller: Caller, conversation: Conversation, through: UUID | None = None
 ) -> Context:
-    tree = Tree(conversation)
+    tree = Tree(conversation.id)
     return ending_at(request, caller, conversation, tree, tree.leaf(through).id)
 
 

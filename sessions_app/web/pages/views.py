@@ -57,7 +57,7 @@ def thread(request: HttpRequest, caller: Caller, conversation_id: str) -> HttpRe
     a newer one was asked for elsewhere, and is shown whatever its branch.
     """
     conversation = conversation_of(caller, conversation_id)
-    tree = Tree(conversation)
+    tree = Tree(conversation.id)
     overtaken = request.GET.get("newest") not in (None, "", str(tree.newest.id))
     last = (
         _session_id(request, "until") or tree.leaf(None if overtaken else _session_id(request, "branch")).id
