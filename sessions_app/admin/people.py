@@ -5,9 +5,10 @@ from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.db.models import Q, QuerySet, TextField
-from django.db.models.functions import Cast
+from django.db.models.functions import Cast, Collate
 
-from ..store.search import holds, plain
+from ..store import db
+from ..store.search import name_holds, plain
 
 GUEST = "(guest)"
 NO_USER = "(no user)"  # started by the site's own code, or by a user who was deleted since
@@ -29,10 +30,12 @@ def name_of(user: Any, user_id: Any, guest: bool) -> str:
 
 
 def with_name_part(part: str) -> QuerySet[Any]:
-    texts = {f"{field}_as_text": Cast(field, TextField()) for field in name_fields()}  # it may be a number
+    # A name may be a number, or have a collation that ignores case, in which PostgreSQL refuses to search.
+    bytewise = "BINARY" if db.SQLITE else "C"
+    texts = {f"{field}_as_text": Collate(Cast(field, TextField()), bytewise) for field in name_fields()}
     holding = Q(pk__in=[])
     for alias in texts:
-        holding |= holds(alias, part)
+        holding |= name_holds(alias, part)
     users: QuerySet[Any] = get_user_model()._base_manager.alias(**texts).filter(holding)
     return users
 

@@ -7,8 +7,6 @@ from urllib.parse import urlencode
 from django.contrib import admin, messages
 from django.contrib.admin.views.main import ChangeList
 from django.core.exceptions import PermissionDenied, ValidationError
-from django.db.models import F, Prefetch
-from django.db.models.functions import Left
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404
 from django.urls import URLPattern, path
@@ -19,8 +17,8 @@ from django.utils.timezone import template_localtime  # type: ignore[attr-define
 from django.views.decorators.http import require_GET, require_POST
 
 from ..errors import NotFound, Refusal
-from ..models import LIVE, Attachment, Session, UsageRecord
-from ..store import decisions, files, log
+from ..models import LIVE, Attachment, Session
+from ..store import decisions, files, log, retention
 from ..store.access import Caller
 from ..store.log_file import timed_json
 from ..store.recording import undeleted_sessions
@@ -31,27 +29,14 @@ from ..web.visit import recheck_reply
 from . import exports, finding, people, session_page
 from .base import ReadOnlyAdmin, duration, ending_badge, may
 from .finding import Sessions
+from .session_list import PROMPT_LENGTH, WIDE_COLUMNS, SessionList
 
 MOST_MATCHES = 200
 MOST_SEARCH_WORDS = 20
 MOST_SEARCH_LENGTH = 500
 MOST_EXPORTS = 200
-PROMPT_LENGTH = 70
-WIDE_COLUMNS = ["prompt", "text", "answer", "notes", "request"]
 EVENT_PAGE_LENGTH = 2**19  # characters, after which a reply takes no further event
 LINKED_LOOKUPS = ("conversation", "worker")
-
-
-class _SessionList(ChangeList):
-    def get_results(self, request: HttpRequest) -> None:
-        super().get_results(request)
-        narrow = self.result_list.defer(*WIDE_COLUMNS).prefetch_related(Prefetch("owner", to_attr="sender"))
-        self.result_list = narrow.annotate(
-            opening=Left("prompt", PROMPT_LENGTH + 1), scope=F("conversation__scope")
-        )
-        used = UsageRecord.objects.in_bulk([session.id for session in self.result_list])
-        for session in self.result_list:
-            session.used = used.get(session.id)
 
 
 def _over(first: str, second: str) -> str:
@@ -85,10 +70,11 @@ class SessionAdmin(ReadOnlyAdmin):
     actions = ["cancel", "export"]
 
     def get_queryset(self, request: HttpRequest) -> Sessions:
-        return undeleted_sessions()
+        # Usually nothing waits to be purged, and the count is then several times as fast.
+        return undeleted_sessions() if retention.any_to_purge() else Session.objects.all()
 
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[ChangeList]:
-        return _SessionList
+        return SessionList
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
         # By default any column may be probed through the address, and `notes` is not for viewers.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 import msgspec
-from django.db.models import Case, F, Func, IntegerField, QuerySet, When
+from django.db.models import Case, F, QuerySet, When
 
 from ..conf import MIB
 from ..errors import NotFound
@@ -15,9 +15,10 @@ from ..protocol.answer import Answer, decode_answer
 from ..protocol.events import Note
 from ..protocol.request import Request
 from ..protocol.transcript import Turn, error_code_of, turn_of
-from . import db, files
+from . import files
 from .branches import Tree
 from .prepared import each_of, first, prepared
+from .sizes import bytes_in
 
 MOST_BYTES = 4 * MIB  # of history for one request: about a million tokens
 PAGE = 32
@@ -91,18 +92,13 @@ def _page(positions: dict[UUID, int]) -> Iterator[Stored]:
 @prepared
 def _widths(*, ids: list[UUID]) -> QuerySet[Session, tuple[Any, ...]]:
     rows = Session.objects.filter(id__in=each_of(ids), taken_back=False)
-    return rows.values_list("id", *map(_bytes, ("prompt", "answer", "notes")), _bytes(IF_WITH_FILES))
+    return rows.values_list("id", *map(bytes_in, ("prompt", "answer", "notes")), bytes_in(IF_WITH_FILES))
 
 
 @prepared
 def _columns(*more: str, ids: list[UUID]) -> QuerySet[Session, tuple[Any, ...]]:
     rows = Session.objects.filter(id__in=each_of(ids))
     return rows.values_list("id", "model", "answer", "notes", IF_WITH_FILES, *more)
-
-
-def _bytes(column: str | Case) -> Func:
-    template = "length(CAST(%(expressions)s AS BLOB))" if db.SQLITE else "octet_length(%(expressions)s)"
-    return Func(column, template=template, output_field=IntegerField())
 
 
 def history(session: Session) -> list[Turn]:

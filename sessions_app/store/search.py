@@ -12,10 +12,12 @@ from functools import cache
 from typing import Any
 
 from django.db.backends.signals import connection_created
-from django.db.models import BooleanField, Func, Q, Value
+from django.db.models import BooleanField, Case, Func, Q, Value, When
+from django.db.models.functions import Length, Lower, StrIndex
+from django.db.models.lookups import Exact, GreaterThan
 from django.dispatch import receiver
 
-from . import db
+from . import db, sizes
 
 WORD_LENGTH = 64  # of a longer one, the start is enough
 CHUNK_LENGTH = 2**16  # other threads get the interpreter between two chunks
@@ -49,6 +51,14 @@ def holds(field: str, word: str) -> Q:
     if db.SQLITE:
         return Q(Func(field, Value(wanted), function="unbroken_holds", output_field=BooleanField()))
     return Q((f"{field}__regex", _pattern(wanted)))
+
+
+def name_holds(field: str, word: str) -> Q:
+    """The same for a short text, of which there may be very many. The database searches ASCII by itself."""
+    wanted = plain(word)[:WORD_LENGTH]
+    is_ascii = Exact(Length(field), sizes.bytes_in(field))
+    in_ascii = When(is_ascii, then=GreaterThan(StrIndex(Lower(field), Value(wanted)), 0))
+    return Q(Case(in_ascii, default=holds(field, word), output_field=BooleanField()))
 
 
 @receiver(connection_created)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from uuid import UUID
 
-from django.db.models import BigIntegerField
+from django.db.models import BigIntegerField, Expression, Func, IntegerField
 from django.db.models.expressions import RawSQL
 
 from ..models import Session
@@ -36,3 +36,8 @@ def session_batches(session_ids: Sequence[UUID], most_bytes: int) -> Iterator[li
             total += weight
     if batch:
         yield batch
+
+
+def bytes_in(text: str | Expression) -> Func:
+    """For the ORM: the bytes of a column or an expression."""
+    return Func(text, template=of("%(expressions)s"), output_field=IntegerField())

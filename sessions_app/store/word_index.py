@@ -178,8 +178,9 @@ def query_for(word: str) -> str:
         is_start = may_go_on and SHORTEST_START <= len(each) < _TERM_LENGTH
         terms.append(_TERM.format(each[:_TERM_LENGTH]) + (_START if is_start else ""))
     for run in _runs_in(wanted):
-        pairs = [_TERM.format(run[start : start + 2]) for start in range(len(run) - 1)]
-        terms += pairs or [_TERM.format(run) + _START]
+        # Each term costs the reading of its list, so only as many pairs as cover the letters.
+        pairs = [run[: end + 2][-2:] for end in range(0, len(run), 2)]
+        terms += map(_TERM.format, pairs) if run[1:] else [_TERM.format(run) + _START]
     return all_of(terms)
 
 

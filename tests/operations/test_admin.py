@@ -2,13 +2,18 @@
 
 import io
 import json
+import random
 import re
 import uuid
 import zipfile
+from datetime import timedelta
 
 import pytest
 from django.contrib.auth.models import User
+from django.utils import timezone
 
+from sessions_app.admin import session_list
+from sessions_app.admin.sessions import SessionAdmin
 from sessions_app.models import Conversation, Event, Session
 from sessions_app.protocol.events import (
     TextDelta,
@@ -83,6 +88,21 @@ def test_a_session_whose_user_is_being_deleted_is_still_listed(root):
     assert listed(root) == [session.id]
     assert "Sent by (deleted)" in words(root.get(page_of(session)))
     assert "(deleted)" in words(root.get(SESSIONS))
+
+
+@pytest.mark.parametrize("newest", [4, 9, 1000])
+def test_the_pages_of_a_scope_hold_all_its_sessions_in_order(root, monkeypatch, newest):
+    monkeypatch.setattr(session_list, "NEWEST", newest)
+    monkeypatch.setattr(SessionAdmin, "list_per_page", 2)
+    chance, now = random.Random(1), timezone.now()
+    for number in range(24):
+        session = ended(saying("Hi"), scope=chance.choice(["acme", "acme", "globex"]))
+        Session.objects.filter(id=session.id).update(created_at=now - timedelta(seconds=number // 2))
+    Conversation.objects.filter(id=Session.objects.latest("created_at").conversation_id).update(hidden=True)
+    theirs = Session.objects.filter(conversation__scope="acme", conversation__hidden=False)
+    expected = list(theirs.order_by("-created_at", "-id").values_list("id", flat=True))
+    pages = range(1, (len(expected) + 1) // 2 + 1)
+    assert [each for page in pages for each in listed(root, scope="acme", p=page)] == expected
 
 
 def test_a_queued_session_says_what_it_waits_for(root):

@@ -3,6 +3,10 @@
 import random
 import unicodedata
 
+from django.contrib.auth.models import User
+from django.db import connection
+
+from sessions_app.admin import people
 from sessions_app.models import Session
 from sessions_app.store import search
 from tests.operations.logs import live
@@ -21,13 +25,18 @@ SAME = [
     ("ＡＢＣ１ ﬁn", "abc1 fin"),
     ("한국어 がっこう", "한국어 がっこう"),
     ("don’t", "don't"),
+    ("ANN_100%", "ann_100%"),
     ("[a-z]\\ ^(.*)$ 🎉", "[A-Z]\\ ^(.*)$ 🎉"),
 ]
 
 
 def finds(text, word):
     Session.objects.update(prompt=text)
-    return Session.objects.filter(search.holds("prompt", word)).exists()
+    found, as_a_name = (
+        Session.objects.filter(holds("prompt", word)).exists() for holds in (search.holds, search.name_holds)
+    )
+    assert as_a_name == found
+    return found
 
 
 def test_either_spelling_finds_the_other(db):
@@ -55,3 +64,14 @@ def test_a_word_is_found_anywhere_in_a_long_repetitive_text(db):
         for word in (filler * 63 + "x", "x" + filler * 63):
             assert not finds(filler * 500_000, word)
             assert finds(filler * (search.CHUNK_LENGTH - 1) + "x" + filler * 100, word)
+
+
+def test_people_are_found_in_a_column_that_ignores_case(db):
+    if connection.vendor == "postgresql":
+        connection.cursor().execute(
+            "CREATE COLLATION any_case (provider = icu, locale = 'und-u-ks-level2', deterministic = false);"
+            " ALTER TABLE auth_user ALTER email TYPE varchar(254) COLLATE any_case"
+        )
+    for name, email in [("first", "Ines@example.com"), ("second", "Inès@example.com"), ("third", "")]:
+        User.objects.create(username=name, email=email)
+    assert sorted(map(str, people.with_name_part("INES"))) == ["first", "second"]
