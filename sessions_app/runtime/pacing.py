@@ -4,10 +4,13 @@ import asyncio
 from collections.abc import Callable
 from time import monotonic
 
+from ..store import db
+
 READS_A_SECOND = 3000
 UNPACED_ANSWERS = 40
 USUAL_LONGEST_PAUSE = 0.168
-SLOT_SECONDS = 0.014  # sockets wake in groups, and each group's events share a commit
+# Sockets wake in groups, and each group's events share a commit. PostgreSQL's takes six round trips.
+SLOT_SECONDS = 0.014 if db.SQLITE else 0.028
 COMMIT_DELAY = 0.002  # into a slot, by when its sockets are being read
 
 # Past its capacity a loop falls behind, and Stop would queue with the tokens. So the pauses

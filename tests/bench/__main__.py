@@ -5,9 +5,10 @@ import resource
 
 import uvloop
 
-from . import agents, breadth, capacity, scale, scenarios, targets, workers
+from . import agents, breadth, capacity, messages, scale, scenarios, targets, workers
+from .table import print_table
 
-ON_EACH_DATABASE = {"scale": scale, "breadth": breadth, "workers": workers}
+ON_EACH_DATABASE = {"messages": messages, "scale": scale, "breadth": breadth, "workers": workers}
 PARTS = ["capacity", *(scenario.__name__ for scenario in scenarios.ALL), "agents", *ON_EACH_DATABASE]
 
 
@@ -18,10 +19,10 @@ def run_scenarios(chosen, kinds):
             with targets.running(kind) as target:
                 for name, figure in uvloop.run(asyncio.wait_for(scenario(target), 240)).items():
                     rows.setdefault(name, {})[kind] = figure
-    print("| Milliseconds |", " | ".join(capacity.NAMES[kind] for kind in kinds), "|")
-    print("|---" * (len(kinds) + 1) + "|")
-    for name, figures in rows.items():
-        print(f"| {name} |", " | ".join(str(figures.get(kind, "")) for kind in kinds), "|")
+    print_table(
+        ["Milliseconds", *(capacity.NAMES[kind] for kind in kinds)],
+        [(name, *(figures.get(kind, "") for kind in kinds)) for name, figures in rows.items()],
+    )
 
 
 def main():

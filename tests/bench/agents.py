@@ -9,6 +9,7 @@ import uvloop
 from tests.support.seed import token_of
 
 from . import targets, wire
+from .table import print_table
 
 ANSWERS, AT_ONCE, TOKENS = 100, 10, 50
 PROMPT = f"{TOKENS} tokens at 0 after 10 rounds"
@@ -27,11 +28,11 @@ async def milliseconds_each(answer, cpu_seconds):
     return round((cpu_seconds() - before) * 1000 / ANSWERS, 1)
 
 
-def in_a_worker(target, assistant, prompt=PROMPT, tokens=TOKENS):
+def in_a_worker(target, assistant):
     async def answer():
-        created = await wire.fetch(target, "POST", "/sessions", {"prompt": prompt, "assistant": assistant})
+        created = await wire.fetch(target, "POST", "/sessions", {"prompt": PROMPT, "assistant": assistant})
         stream = await wire.fetch(target, "GET", f"/sessions/{created.json()['id']}/stream")
-        assert stream.whole(tokens)
+        assert stream.whole(TOKENS)
 
     return uvloop.run(milliseconds_each(answer, target.cpu_seconds))
 
@@ -60,8 +61,10 @@ def report():
             alone = site.manage("shell", "-v", "0", "-c", code).stdout.strip()
         headers = {"Authorization": f"Bearer {token_of('alice')}"}
         target = targets.Target(server.port, [server.process], server, headers)
-        print("| Ten tool rounds | CPU an answer |\n|---|--:|")
-        print(f"| The tool loop | {in_a_worker(target, 'loop')} ms |")
-        print(f"| A pydantic-ai agent on an entry of `MODELS` | {in_a_worker(target, 'entry')} ms |")
-        print(f"| One with its own model | {in_a_worker(target, 'agent')} ms |")
-        print(f"| That agent alone, storing nothing | {alone} ms |")
+        rows = [
+            ("The tool loop", in_a_worker(target, "loop")),
+            ("A pydantic-ai agent on an entry of `MODELS`", in_a_worker(target, "entry")),
+            ("One with its own model", in_a_worker(target, "agent")),
+            ("That agent alone, storing nothing", alone),
+        ]
+        print_table(["Ten tool rounds", "CPU an answer (ms)"], rows)

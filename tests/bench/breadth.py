@@ -6,31 +6,32 @@ import time
 from tests.support.client import Client
 from tests.support.waiting import wait_for
 
-from . import agents, targets
+from . import targets
 from .scale import ADMIN, median_ms
+from .table import print_table
 
 FEATURES = "tests.bench.features"
 ASSISTANTS = {name.lower(): f"{FEATURES}.{name}" for name in ("Plain", "Shared", "Hooked", "Steps")}
 PROMPT = "1 tokens at 0"
 
 
-def in_site(site, call):
+def printed_in(site, call):
     code = f"import django; django.setup(); import {FEATURES}; print({FEATURES}.{call} or 0)"
-    return round(float(site.python("-c", code).stdout), 1)
+    return site.python("-c", code).stdout
+
+
+def in_site(site, call):
+    return round(float(printed_in(site, call)), 1)
 
 
 def timed_ms(action):
     return median_ms(action, times=1)
 
 
-def hooks(site, database, scale):
+def hooks(site, scale):
     """The size is that of the conversation so far, which hooks are given as `run.history`."""
-    server = site.serve()
-    alice = server.client()
-    headers = {"Authorization": alice.headers["Authorization"]}
-    target = targets.Target(server.port, [server.process, *database], server, headers)
+    alice = site.serve().client()
     for assistant in ("plain", "hooked"):
-        yield f"CPU for a short answer, {assistant}", agents.in_a_worker(target, assistant, PROMPT, 1)
         session = alice.create(PROMPT, assistant=assistant)
         place = {"conversationId": alice.answer(session)["conversationId"]}
 
@@ -42,7 +43,7 @@ def hooks(site, database, scale):
         yield f"A short answer after 20 or 200 turns, {assistant}", median_ms(next_turn)
 
 
-def steps(site, database, scale):
+def steps(site, scale):
     first, second = site.serve(), site.serve()
     first.client().until(first.client().create("1", assistant="steps"), "text_delta")  # lazy imports
     began = time.perf_counter()
@@ -56,7 +57,7 @@ def steps(site, database, scale):
     yield "Its page in the admin site", median_ms(lambda: admin.get(page).raise_for_status())
 
 
-def queue(site, database, scale):
+def queue(site, scale):
     count = 1000 * scale
     yield "Queueing 1,000 or 10,000 background sessions, each", in_site(site, f"queue({count})")
     bob, began = site.serve().client("bob"), time.perf_counter()
@@ -66,7 +67,7 @@ def queue(site, database, scale):
     yield "Answering them, each", round((time.perf_counter() - began) * 1000 / count, 1)
 
 
-def scope(site, database, scale):
+def scope(site, scale):
     def get(client, path, **params):
         return median_ms(lambda: client.get(path, params=params).raise_for_status())
 
@@ -93,17 +94,9 @@ def report(kinds):
                     model_url, _ = targets.paced_model(stack)
                     settings = {"ASSISTANTS": ASSISTANTS, "SCOPE": f"{FEATURES}.scope"}
                     with targets.on_cores(targets.SERVER_CORE, targets.CLIENT_CORE):
-                        site, database = targets.new_site(
-                            stack, kind, MODEL="paced", BASE_URL=model_url, **settings
-                        )
+                        site, _ = targets.new_site(stack, kind, MODEL="paced", BASE_URL=model_url, **settings)
                         in_site(site, "set_up()")
-                        for name, figure in part(site, database, scale):
+                        for name, figure in part(site, scale):
                             rows.setdefault(name, []).append(figure)
-    print(
-        "| Milliseconds |",
-        " | ".join(f"{kind}, {size}" for kind in kinds for size in ("small", "large")),
-        "|",
-    )
-    print("|---" * (2 * len(kinds) + 1) + "|")
-    for name, figures in rows.items():
-        print(f"| {name} |", " | ".join(f"{figure:,}" for figure in figures), "|")
+    heading = ["Milliseconds", *(f"{kind}, {size}" for kind in kinds for size in ("small", "large"))]
+    print_table(heading, [(name, *figures) for name, figures in rows.items()])

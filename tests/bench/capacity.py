@@ -3,6 +3,7 @@
 import uvloop
 
 from . import load, targets
+from .table import print_table
 
 NAMES = {
     "peer": "The usual peer",
@@ -39,15 +40,15 @@ def search(kind):
 def report(kinds, plot_to):
     loads = {kind: search(kind) for kind in kinds}
     best = {kind: max((each for each in loads[kind] if each.held), default=None) for kind in kinds}
-    print(
-        "| Server | Answers held | Against the usual peer | CPU a token | Memory an answer |\n" + "|---" * 5
-    )
+    rows = []
     for kind, held in best.items():
         if held:
             usual = best.get("peer-tls" if kind.endswith("-tls") else "peer")
             ratio = f"{held.answers / usual.answers:.1f}x" if usual else ""
-            cells = [NAMES[kind], held.answers, ratio, f"{held.cpu_us_a_token} µs", f"{held.kb_an_answer} KB"]
-            print("|", " | ".join(map(str, cells)), "|")
+            rows.append((NAMES[kind], held.answers, ratio, held.cpu_us_a_token, held.kb_an_answer))
+    print_table(
+        ["Server", "Held", "Against the usual peer", "CPU a token (µs)", "Memory an answer (KB)"], rows
+    )
     if plot_to:
         for kind in kinds:
             lowest = min(each.answers for each in loads[kind])

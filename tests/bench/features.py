@@ -12,7 +12,8 @@ from django.db import connection, transaction
 from django.utils import timezone
 
 from sessions_app import api
-from sessions_app.models import Conversation, Session, UsageRecord
+from sessions_app.models import Conversation, Session, Token, UsageRecord
+from sessions_app.store import tokens
 
 SCOPE = "acme"
 PROMPT = "1 tokens at 0"
@@ -70,6 +71,10 @@ class Steps(api.Assistant):
 
 def set_up():
     Group.objects.create(name=SCOPE)
+
+
+def tokens_of_new_users(count):
+    return " ".join(tokens.issue(Token(user=User.objects.create(username=f"user{n}"))) for n in range(count))
 
 
 def queue(count):

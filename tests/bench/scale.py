@@ -9,6 +9,7 @@ from tests.support.client import Client
 from tests.support.model_server import SILENCE, ModelServer
 
 from . import targets
+from .table import print_table
 
 SIZES = (10_000, 100_000)
 ADMIN = "/admin/sessions_app"
@@ -115,7 +116,5 @@ def report(kinds):
                 for name, figure in measure(site, model):
                     rows.setdefault(name, []).append(figure)
                 model.shutdown()
-    print("| Milliseconds |", " | ".join(f"{kind}, {size:,}" for kind in kinds for size in SIZES), "|")
-    print("|---" * (len(kinds) * len(SIZES) + 1) + "|")
-    for name, figures in rows.items():
-        print(f"| {name} |", " | ".join(f"{figure:,}" for figure in figures), "|")
+    heading = ["Milliseconds", *(f"{kind}, {size:,}" for kind in kinds for size in SIZES)]
+    print_table(heading, [(name, *figures) for name, figures in rows.items()])

@@ -63,11 +63,11 @@ def _start(stack, command, port, **options):
     return process
 
 
-def new_site(stack, kind, **settings):
+def new_site(stack, kind, limits=NO_LIMITS, **settings):
     """A seeded site on `sqlite` or `postgres`, and its database's process if it has one."""
     folder = stack.enter_context(tempfile.TemporaryDirectory())
     postgres = stack.enter_context(contextlib.closing(Postgres())) if kind == "postgres" else None
-    site = Site(folder, postgres.url() if postgres else "", **NO_LIMITS, **settings).seed()
+    site = Site(folder, postgres.url() if postgres else "", **limits, **settings).seed()
     stack.callback(site.close)
     return site, [postgres.process] if postgres else []
 

@@ -8,6 +8,7 @@ from tests.support.services import Redis
 from tests.support.waiting import wait_for
 
 from . import load, targets
+from .table import print_table
 
 ANSWERS = 300
 SET_UPS = {"One worker": (1, False), "Two workers": (2, False), "Two workers with Redis": (2, True)}
@@ -28,10 +29,10 @@ def measure(kind, workers, with_redis):
 
 
 def report(kinds):
-    print(f"| {ANSWERS} answers | Whole | CPU a token | p99 delay |\n|---|--:|--:|--:|")
-    for kind in kinds:
-        for name, set_up in SET_UPS.items():
-            result = measure(kind, *set_up)
-            print(
-                f"| {name}, {kind} | {result.whole} | {result.cpu_us_a_token} µs | {result.delay_p99_ms} ms |"
-            )
+    results = (
+        (f"{name}, {kind}", measure(kind, *set_up)) for kind in kinds for name, set_up in SET_UPS.items()
+    )
+    print_table(
+        [f"{ANSWERS} answers", "Whole", "CPU a token (µs)", "p99 delay (ms)"],
+        ((name, result.whole, result.cpu_us_a_token, result.delay_p99_ms) for name, result in results),
+    )
