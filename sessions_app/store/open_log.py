@@ -26,7 +26,7 @@ Shape = TypeVar("Shape", bound=msgspec.Struct)
 
 def _cleaned(value: Shape) -> Shape:
     fields = msgspec.structs.asdict(value)
-    return msgspec.structs.replace(value, **clean_json(fields))
+    return msgspec.structs.replace(value, **{name: clean_json(field) for name, field in fields.items()})
 
 
 class OpenLog:

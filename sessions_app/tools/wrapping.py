@@ -39,6 +39,8 @@ class Wrapping:
         return meant if isinstance(meant, dict) else arguments
 
     def _in_envelope(self, arguments: dict[str, Any]) -> dict[str, Any] | None:
+        if ENVELOPES.isdisjoint(arguments):
+            return None
         forms = self._forms([self._root])
         known = {name for form in forms for name in _part(form, "properties", dict)}
         match list(arguments.keys() - LABELS):
@@ -54,9 +56,9 @@ class Wrapping:
     def _meant(self, value: Any, schemas: list[Any], levels: int) -> Any:
         if not levels or not (forms := self._forms(schemas)):
             return value
-        if not _fitting(value, forms):
+        if not (fitting := _fitting(value, forms)):
             value = _rewrapped(value, forms)
-        fitting = _fitting(value, forms)
+            fitting = _fitting(value, forms)
         if isinstance(value, list):
             return [
                 self._meant(item, [_item_schema(form, index) for form in fitting], levels - 1)
