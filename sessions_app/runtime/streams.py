@@ -4,7 +4,7 @@ import asyncio
 from concurrent.futures import Future
 from uuid import UUID, uuid4
 
-from django.db import IntegrityError
+from django.db import IntegrityError, transaction
 
 from ..conf import config
 from ..errors import Unavailable
@@ -29,7 +29,8 @@ class Streams:
         stream_id, closed = uuid4(), self._closed.copy()
         try:
             limits.open_stream(stream_id, self._lease.id, caller, closed, feed)
-            self._closed -= closed
+            # The project's middleware may have opened a transaction, and may yet roll it back.
+            transaction.on_commit(lambda: self._closed.difference_update(closed))
         except IntegrityError:  # the lease has just been lost
             raise Unavailable from None
         finally:

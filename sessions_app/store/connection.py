@@ -51,7 +51,7 @@ class Connections:
     """
 
     def __init__(self) -> None:
-        self._spares = Spares()
+        self._spares = Spares(lasting=1)
         self._borrowers: set[int] = set()  # their threads
 
     @property

@@ -5,7 +5,7 @@ from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar
 
 import msgspec
-from django.db import DEFAULT_DB_ALIAS
+from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.models import Expression, Field, Func, QuerySet
 
 from ..models import Session
@@ -62,17 +62,24 @@ class _Value(Expression):
 
 class _Compiled:
     def __init__(self, queryset: QuerySet[Any, Any]) -> None:
-        self._compiler: Any = queryset.query.get_compiler(DEFAULT_DB_ALIAS)
-        self._query, self._params = self._compiler.as_sql()
-        columns = [column for column, *_ in self._compiler.select]
-        self._converters = self._compiler.get_converters(columns)
+        compiler: Any = queryset.query.get_compiler(DEFAULT_DB_ALIAS)
+        self._query, self._params = compiler.as_sql()
+        columns = [column for column, *_ in compiler.select]
+        self._converters = [
+            (index, convert, column)
+            for index, (converters, column) in compiler.get_converters(columns).items()
+            for convert in converters
+        ]
         # Without `values_list`, the rows are instances.
         self._model = queryset.model if queryset.query.default_cols else None
         self._fields = [column.target.attname for column in columns] if self._model else []
 
     def rows(self, values: dict[str, Any]) -> list[Any]:
         params = [_stored(values[each.name]) if isinstance(each, _Value) else each for each in self._params]
-        rows = self._compiler.apply_converters(sql.rows(self._query, *params), self._converters)
+        rows, database = list(map(list, sql.rows(self._query, *params))), connections[DEFAULT_DB_ALIAS]
+        for index, convert, column in self._converters:
+            for row in rows:
+                row[index] = convert(row[index], column, database)
         if self._model:
             return [self._model.from_db(DEFAULT_DB_ALIAS, self._fields, row) for row in rows]
         return list(map(tuple, rows))

@@ -8,9 +8,10 @@ SPARE_SECONDS = 2  # then a connection that a burst opened is closed
 
 
 class Spares:
-    """Connections that nobody is using. All but the latest are closed after a moment."""
+    """Connections that nobody is using. All but the latest `lasting` are closed after a moment."""
 
-    def __init__(self) -> None:
+    def __init__(self, lasting: int) -> None:
+        self._lasting = lasting
         self._changed = threading.Condition()
         self._spare: list[tuple[Any, float]] = []  # each with the time of its last use, the latest last
         self._trimming = False
@@ -31,7 +32,7 @@ class Spares:
         with self._changed:
             self._spare.append((connection, monotonic()))
             self._changed.notify()
-            if len(self._spare) > 1 and not self._trimming:
+            if len(self._spare) > self._lasting and not self._trimming:
                 self._trimming = True
                 threading.Thread(target=self._trim, name="unbroken-trim", daemon=True).start()
 
@@ -39,9 +40,10 @@ class Spares:
         while True:
             sleep(SPARE_SECONDS)
             with self._changed:
-                stale = [each for each in self._spare[:-1] if monotonic() - each[1] > SPARE_SECONDS]
+                extra = self._spare[: len(self._spare) - self._lasting]
+                stale = [each for each in extra if monotonic() - each[1] > SPARE_SECONDS]
                 del self._spare[: len(stale)]
-                self._trimming = going_on = len(self._spare) > 1
+                self._trimming = going_on = len(self._spare) > self._lasting
             for connection, _ in stale:
                 connection.close()
             if not going_on:

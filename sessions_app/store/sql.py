@@ -6,19 +6,20 @@ from functools import cache
 from typing import Any
 from uuid import UUID
 
-from django.db import DEFAULT_DB_ALIAS, connection, connections
+from django.db import DEFAULT_DB_ALIAS, connection, connections, models
 from django.db.models import Model
 
 SQLITE = connection.vendor == "sqlite"
 
-# A field of this class needs no more than `stored` for a value of this type.
-_PLAIN: dict[str, type] = {
-    "CharField": str,
-    "TextField": str,
-    "BooleanField": bool,
-    "FloatField": float,
-    "UUIDField": UUID,
-    "DateTimeField": datetime,
+# A field of exactly this class needs no more than `stored` for a value of this type.
+_PLAIN: dict[type, type] = {
+    **dict.fromkeys([models.CharField, models.TextField], str),
+    **dict.fromkeys([models.AutoField, models.BigAutoField, models.PositiveSmallIntegerField], int),
+    **dict.fromkeys([models.PositiveIntegerField, models.PositiveBigIntegerField], int),
+    models.BooleanField: bool,
+    models.FloatField: float,
+    models.UUIDField: UUID,
+    models.DateTimeField: datetime,
 }
 
 
@@ -83,9 +84,7 @@ def _field(model: type[Model], name: str) -> Any:
 @cache
 def _plain_types(model: type[Model]) -> dict[str, type | None]:
     fields = model._meta.concrete_fields
-    kinds = {field.attname: type(getattr(field, "target_field", field)).__name__ for field in fields}
-    whole = ("IntegerField", "AutoField")
-    return {name: int if kind.endswith(whole) else _PLAIN.get(kind) for name, kind in kinds.items()}
+    return {field.attname: _PLAIN.get(type(getattr(field, "target_field", field))) for field in fields}
 
 
 @cache

@@ -62,10 +62,10 @@ RELIED_ON = {
     ),
     "send_response": ("Django", "django.core.handlers.asgi:ASGIHandler.handle", "self.send_response("),
     "_csp_nonce": ("Django", "django.middleware.csp", "request._csp_nonce = "),
-    "apply_converters": (
+    "get_converters": (
         "Django",
-        "django.db.models.sql.compiler:SQLCompiler.results_iter",
-        "rows = self.apply_converters(rows, converters)",
+        "django.db.models.sql.compiler:SQLCompiler.get_converters",
+        "converters[i] = (backend_converters + field_converters, expression)",
     ),
     "get_new_connection": (
         "Django",

@@ -2,6 +2,7 @@ from django.contrib.auth.models import User
 from django.db import connection
 
 from sessions_app.api import tool
+from tests.tools import tenant_backend
 
 unfinished = []
 
@@ -32,6 +33,10 @@ def leave(what: str) -> dict:
     if what == "an iterator":
         unfinished.append(rows := User.objects.iterator(chunk_size=1))
         next(rows)
+    elif what == "a mode":
+        connection.connection.read_only = True
+    elif what == "a handler":
+        connection.connection.add_notice_handler(print)
     else:
         _value(what)
     return {"found": found, "process": process}
@@ -40,5 +45,8 @@ def leave(what: str) -> dict:
 @tool
 def elsewhere(database: str) -> str:
     """As a project with a database for each tenant."""
-    connection.settings_dict["NAME"] = database
+    if connection.settings_dict["ENGINE"] == tenant_backend.__name__:
+        connection.tenant = database
+    else:
+        connection.settings_dict["NAME"] = database
     return _value("SELECT current_database()")
