@@ -166,6 +166,7 @@ class Job:
                 with contextlib.suppress(database.Database.Error):  # closed meanwhile, or out of reach
                     if (driver := database.connection) and database.vendor == "sqlite":
                         driver.interrupt()
-                    elif driver:
+                    # psycopg2's cancel holds the interpreter, so a database that hangs would stop the worker.
+                    elif driver and database.Database.__name__ == "psycopg":
                         # The protocol's own cancel: behind PgBouncer, a process id may be another client's.
                         driver.cancel_safe(timeout=CANCEL_SECONDS)

@@ -23,7 +23,8 @@ _next_report = 0.0
 
 
 def _code(error: Exception) -> str:
-    return getattr(error.__cause__, "sqlstate", None) or getattr(error.__cause__, "sqlite_errorname", "")
+    details = getattr(error.__cause__, "diag", None)  # from psycopg or psycopg2
+    return getattr(details, "sqlstate", None) or getattr(error.__cause__, "sqlite_errorname", "")
 
 
 def is_outage(error: Exception) -> bool:

@@ -35,7 +35,7 @@ def clean_connection() -> Iterator[None]:
         return driver.connection
 
     # Another backend's own way to connect may choose a tenant's database or role, so it is never skipped.
-    if connect.__module__ == "django.db.backends.postgresql.base":
+    if connect.__module__ == "django.db.backends.postgresql.base" and database.Database.__name__ == "psycopg":
         database.get_new_connection = reuse_or_connect
     try:
         yield

@@ -5,6 +5,7 @@ import random
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from django.db import DEFAULT_DB_ALIAS, connections
@@ -12,6 +13,7 @@ from django.db import DEFAULT_DB_ALIAS, connections
 from sessions_app.errors import Unavailable
 from sessions_app.store import db, lanes, sql
 from sessions_app.store.lanes import Lane, Share
+from sessions_app.store.recycling import clean_connection
 from sessions_app.store.sqlite import WriteTurns
 from tests.support.waiting import wait_for
 
@@ -96,6 +98,16 @@ async def test_a_query_that_was_given_up_on_stops(transactional_db, monkeypatch,
         await reading
     assert await asyncio.to_thread(ended.wait, 30)
     assert await db.read_long(sql.rows, "SELECT 1") == [(1,)]
+
+
+def test_the_hosts_code_can_query_on_one_thread_after_another(transactional_db):
+    def query():
+        with clean_connection():
+            return sql.rows("SELECT 1")
+
+    for _ in range(3):
+        with ThreadPoolExecutor(1) as thread:
+            assert thread.submit(query).result() == [(1,)]
 
 
 async def test_a_storage_that_hangs_leaves_a_thread_for_histories(transactional_db):

@@ -9,9 +9,10 @@ from uuid import uuid4
 import pytest
 from django.db import OperationalError, connection
 
+from sessions_app.errors import Locked
 from sessions_app.models import Session, Worker
 from sessions_app.protocol.events import Record, TextDelta
-from sessions_app.store import claims, db, leases, outages
+from sessions_app.store import claims, db, leases, outages, sql
 from sessions_app.store.commit import Append, commit
 from sessions_app.store.leases import LeaseLost
 from sessions_app.store.log import Entry
@@ -156,14 +157,23 @@ def test_a_worker_frozen_in_a_commit_is_reaped_once_the_database_has_ended_it(el
 
 
 @row_locks
+def test_a_locked_row_is_not_taken_for_an_outage(elsewhere):
+    worker = new_worker()
+    session = new_claim(worker).session
+    with db.transaction():
+        Session.objects.select_for_update().get(id=session.id)
+        assert isinstance(elsewhere(outages.refusing()(say), worker, session, 2).exception(30), Locked)
+
+
+@row_locks
 def test_a_commit_in_doubt_waits_for_its_first_try(elsewhere):
     worker = new_worker()
     session = new_claim(worker).session
     waiting = "SELECT count(*) FROM pg_locks WHERE pg_backend_pid() = ANY (pg_blocking_pids(pid))"
-    with db.transaction(), connection.cursor() as cursor:
+    with db.transaction():
         say(worker, session, 2)
         retry = elsewhere(say, worker, session, 2, True)
-        while cursor.execute(waiting).fetchone() == (0,):
+        while sql.rows(waiting) == [(0,)]:
             assert not retry.done()
     retry.result()
     assert len(stored(session.id)) == 2
