@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.contrib.auth.models import Permission
-from django.db.models import Q, QuerySet, Subquery
+from django.db.models import Q, QuerySet
 
 from .. import assistants
 from ..assistants import Action
@@ -150,7 +150,7 @@ def conversation_of(session_id: UUID) -> Conversation | None:
 
 @prepared
 def _conversation_of(*, key: UUID) -> QuerySet[Conversation]:
-    return Conversation.objects.filter(id=Subquery(Session.objects.filter(id=key).values("conversation")))
+    return Conversation.objects.filter(id=Session.objects.filter(id=key).values("conversation")[:1])
 
 
 def file(caller: Caller, file_id: UUID) -> StoredFile:
