@@ -10,9 +10,7 @@ if TYPE_CHECKING:
     from django.core.handlers.asgi import ASGIHandler
 
 
-def get_asgi_application(
-    *, secret_paths: Iterable[str] = (), limit_all_bodies: bool = False
-) -> "ASGIHandler":
+def get_asgi_application(*, secret_paths: Iterable[str] = (), limit_all_bodies: bool = False) -> ASGIHandler:
     """What follows any of `secret_paths` in a request's path stays out of the server's access log.
 
     With `limit_all_bodies`, `MAX_BODY_BYTES` holds for the project's own views too.

@@ -89,7 +89,7 @@ def may(request: Any, codename: str) -> bool:
     return bool(request.user.has_perm(f"sessions_app.{codename}"))
 
 
-def page_links(request: HttpRequest, page: "Page[Any]", parameter: str) -> list[tuple[Any, str]]:
+def page_links(request: HttpRequest, page: Page[Any], parameter: str) -> list[tuple[Any, str]]:
     """Each page's number and address. The present page and an ellipsis have none."""
     query = request.GET.dict()
     return [

@@ -235,5 +235,5 @@ class SessionAdmin(ReadOnlyAdmin):
                 .select_related("owner", "conversation__owner")
                 .get(id=object_id)
             )
-        except (Session.DoesNotExist, ValidationError):
+        except Session.DoesNotExist, ValidationError:
             raise Http404("There is no such session.") from None

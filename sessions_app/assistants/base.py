@@ -54,37 +54,37 @@ class Assistant:
         """JSON that is stored with the session as `run.context`, and never sent to a client."""
         return {}
 
-    def can(self, user: Any, action: Action, conversation: "Conversation") -> bool:
+    def can(self, user: Any, action: Action, conversation: Conversation) -> bool:
         """Asked only about signed-in users, and conversations within their scope."""
         return bool(user.pk == conversation.owner_id)
 
-    def activate(self, run: "Run") -> Any:
+    def activate(self, run: Run) -> Any:
         """A context manager around each later hook, tool and step, on whichever worker runs it."""
         return nullcontext()
 
-    def get_instructions(self, run: "Run") -> Any:
+    def get_instructions(self, run: Run) -> Any:
         """The system prompt. It is computed once a session, and stored."""
         return self.instructions or run.model.system_prompt
 
-    def get_tools(self, run: "Run") -> Any:
+    def get_tools(self, run: Run) -> Any:
         return list(self.tools)
 
-    def get_mcp_servers(self, run: "Run") -> Any:
+    def get_mcp_servers(self, run: Run) -> Any:
         return list(self.mcp_servers)
 
-    def get_model(self, run: "Run") -> Any:
+    def get_model(self, run: Run) -> Any:
         """The entry of `MODELS` to ask. `replace` gives a copy with, for example, a tenant's own key."""
         return config().offered_models[run.model_name]
 
-    def get_deps(self, run: "Run") -> Any:
+    def get_deps(self, run: Run) -> Any:
         """The dependencies of `agent`."""
         return None
 
-    async def answer(self, run: "Run") -> Any:
+    async def answer(self, run: Run) -> Any:
         """Run again from its start after a crash or a deploy, so do all work with effects through `run`."""
         return await run.generate()
 
-    def finished(self, run: "Run", snapshot: dict[str, Any]) -> Any:
+    def finished(self, run: Run, snapshot: dict[str, Any]) -> Any:
         """Called after any ending, in a transaction that commits exactly once."""
 
 

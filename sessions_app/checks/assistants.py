@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import Any
 
-from asgiref.sync import iscoroutinefunction
 from django.apps import apps
 from django.core.checks import CheckMessage, Error
 from django.core.exceptions import ImproperlyConfigured
@@ -16,6 +15,8 @@ from ..assistants import Assistant
 from ..conf import config
 from ..runtime.run.values import Shape
 from ..tools import toolbox
+from ..tools.definition import signature_of
+lazy from ..runtime.agents import faults_of  # it needs an extra
 
 SEE = "docs/assistants.md lists each attribute and hook."
 KNOWN = [name for name in vars(Assistant) if not name.startswith("_")]
@@ -73,8 +74,6 @@ def _agent_faults(agent: Any) -> Faults:
     if not find_spec("pydantic_ai"):
         yield "its `agent` must be a pydantic_ai.Agent.", "pip install 'django-unbroken[pydantic-ai]'"
         return
-    from ..runtime.agents import faults_of
-
     yield from faults_of(agent)
 
 
@@ -94,13 +93,13 @@ def _hook_faults(assistant: Assistant) -> Faults:
     for name in KNOWN:
         if not inspect.isfunction(model := vars(Assistant)[name]):
             continue
-        hook, parameters = getattr(assistant, name), list(inspect.signature(model).parameters)
+        hook, parameters = getattr(assistant, name), list(signature_of(model).parameters)
         form = f"def {name}({', '.join(parameters)})"
         if not _takes(hook, len(parameters) - 1):
             yield f"its `{name}` cannot be called as a hook.", f"Write it as `{form}`."
-        elif name in REQUEST_HOOKS and iscoroutinefunction(hook):
+        elif name in REQUEST_HOOKS and inspect.iscoroutinefunction(hook):
             yield f"its `{name}` runs in the request, and cannot be async.", f"Write it as `{form}`."
-        elif name == "answer" and not iscoroutinefunction(hook):
+        elif name == "answer" and not inspect.iscoroutinefunction(hook):
             yield (
                 "its `answer` must be a coroutine function.",
                 f"Write it as `async {form}`, with no `yield`.",
@@ -147,7 +146,7 @@ def _function_faults(setting: str, path: str) -> Faults:
     except Exception as error:
         yield f"{setting} cannot be loaded: {type(error).__name__}: {error}", hint
         return
-    if iscoroutinefunction(function) or not _takes(function, 1):
+    if inspect.iscoroutinefunction(function) or not _takes(function, 1):
         yield f"{setting} names {path}, which cannot be called with a request.", hint
 
 
@@ -155,13 +154,13 @@ def _subject_model_faults() -> Faults:
     for label in config().subject_models or ():
         try:
             apps.get_model(label)
-        except (LookupError, ValueError):
+        except LookupError, ValueError:
             yield f"SUBJECT_MODELS names {label}, which is no model.", "Write each as 'app_label.Model'."
 
 
 def _takes(function: Any, count: int) -> bool:
     try:
-        inspect.signature(function).bind(*[None] * count)
-    except (TypeError, ValueError):
+        signature_of(function).bind(*[None] * count)
+    except TypeError, ValueError:
         return False
     return True

@@ -100,7 +100,7 @@ def _uses_only_djangos_handler(module: str) -> bool:
     try:
         spec = find_spec(module)
         source = Path(spec.origin or "").read_bytes() if spec else b""
-    except (ImportError, OSError):
+    except ImportError, OSError:
         return False
     return b"django.core.asgi" in source and not re.search(
         rb"(?m)^[^#\n]*sessions_app(\.| import )asgi", source

@@ -11,6 +11,9 @@ from typing import BinaryIO
 import msgspec
 
 from .facts import Facts, Unreadable, too_complex
+lazy from .images import read_image
+lazy from .pdfs import read_pdf
+lazy from .texts import read_text
 
 START_BYTES = 2048
 IMAGE = re.compile(
@@ -25,15 +28,9 @@ def read(source: BinaryIO, output: BinaryIO) -> Facts:
     start = source.read(START_BYTES)
     source.seek(0)
     if IMAGE.match(start):
-        from .images import read_image
-
         return read_image(source, output)
     if PDF.match(start):
-        from .pdfs import read_pdf
-
         return read_pdf(source, output)
-    from .texts import read_text
-
     return read_text(source)
 
 

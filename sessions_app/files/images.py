@@ -19,7 +19,7 @@ def read_image(source: BinaryIO, output: BinaryIO) -> Facts:
     try:
         original = Image.open(source, formats=FORMATS)
         image = _redrawn(original)
-    except (MemoryError, Unreadable):
+    except MemoryError, Unreadable:
         raise
     except Exception:  # Pillow's decoders raise many kinds
         raise Unreadable("is a damaged image, and cannot be read.") from None
@@ -33,10 +33,15 @@ def read_image(source: BinaryIO, output: BinaryIO) -> Facts:
     return Facts("image", "image/jpeg", pixels=pixels)
 
 
+def _fitted(width: int, height: int) -> tuple[int, int]:
+    """Pillow's `thumbnail` would leave no pixel of a thin strip."""
+    scale = min(1, LONGEST_SIDE / max(width, height))
+    return max(1, round(width * scale)), max(1, round(height * scale))
+
+
 def _redrawn(image: Image.Image) -> Image.Image:
     width, height = image.size
-    scale = min(1, LONGEST_SIDE / max(width, height))
-    image.draft("RGB", (max(1, int(width * scale)), max(1, int(height * scale))))
+    image.draft("RGB", _fitted(width, height))
     if image.width * image.height > MOST_PIXELS:
         message = f"has {width:,} × {height:,} pixels, more than the limit of {MOST_PIXELS:,}."
         raise Unreadable(message, "too_large", 413)
@@ -45,7 +50,7 @@ def _redrawn(image: Image.Image) -> Image.Image:
         image = image.point(lambda value: value / 256)
     if image.mode != (mode := "RGBA" if image.has_transparency_data else "RGB"):
         image = image.convert(mode)
-    image.thumbnail((LONGEST_SIDE, LONGEST_SIDE), Image.Resampling.LANCZOS)
+    image = image.resize(_fitted(*image.size), Image.Resampling.LANCZOS, reducing_gap=2)
     # On white, because many models see transparent pixels as black, and so no black writing on them.
     page = Image.new("RGB", image.size, "white")
     page.paste(image, mask=image if mode == "RGBA" else None)

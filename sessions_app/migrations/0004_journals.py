@@ -34,7 +34,7 @@ def _events(session: Any) -> Iterator[tuple[int, Json, Json]]:
     for number, data, note in rows.values_list("number", "data", "note"):
         try:
             yield number, dict(json.loads(data)), dict(json.loads(note or "{}"))
-        except (ValueError, TypeError):  # a worker ends a damaged log
+        except ValueError, TypeError:  # a worker ends a damaged log
             return
 
 

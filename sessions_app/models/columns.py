@@ -12,7 +12,7 @@ NAME_LENGTH = 255
 MARK_LENGTH = 32
 
 
-def owner_column(constrained: bool = True) -> "models.ForeignKey[Any, Any]":
+def owner_column(constrained: bool = True) -> models.ForeignKey[Any, Any]:
     # store/deleted_users.py deals with a deleted user's rows: a cascade would load and list every event.
     # Without the constraint, a row may name that user until a worker has come to it.
     return models.ForeignKey(

@@ -14,7 +14,7 @@ class Usage(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     estimated: bool = False
     cached_input_tokens: int = 0  # a part of `input_tokens`
 
-    def __add__(self, other: Self) -> "Usage":
+    def __add__(self, other: Self) -> Usage:
         return Usage(
             self.input_tokens + other.input_tokens,
             self.output_tokens + other.output_tokens,

@@ -104,7 +104,7 @@ class Fold:
         self.last_id = record.id - 1
         try:
             self.apply(record.id, record.event)
-        except (InvalidLog, msgspec.DecodeError):
+        except InvalidLog, msgspec.DecodeError:
             self.last_id = record.id
             return False
         return follows

@@ -2,14 +2,14 @@
 
 from typing import Any
 
+lazy import jsonschema  # slow to import, and many sites ask no questions
+lazy from referencing import Registry
+
 MESSAGE_LENGTH = 300
 
 
 def misfit(value: Any, schema: dict[str, Any]) -> str | None:
     """What is wrong with the value, if anything."""
-    import jsonschema  # slow to import, and many sites ask no questions
-    from referencing import Registry
-
     kind = jsonschema.Draft202012Validator
     # With an empty registry, a `$ref` is never fetched.
     validator = kind(schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER)

@@ -5,7 +5,7 @@ import contextlib
 import contextvars
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 from unittest import mock
 
 from asgiref.sync import AsyncToSync, async_to_sync
@@ -16,8 +16,6 @@ from ..models import Session
 from ..store import db
 from . import receivers, worker
 from .worker import Worker
-
-Result = TypeVar("Result")
 
 SECONDS = 30
 CHECK_SECONDS = 0.005
@@ -55,7 +53,7 @@ async def _unless_silent(piece: Awaitable[bytes]) -> bytes:
     raise TimeoutError
 
 
-def _with_worker(work: Callable[[Worker], Awaitable[Result]]) -> Result:
+def _with_worker[Result](work: Callable[[Worker], Awaitable[Result]]) -> Result:
     """On a new thread in an empty context: nothing of the test reaches a hook, except its connections."""
     databases = connections.all()
 

@@ -4,19 +4,18 @@ import asyncio
 import contextvars
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, TypeVar
+from typing import Any
 
 from ..errors import Unavailable
 from ..store import db
 
 logger = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
 
 _running: set[asyncio.Task[Any]] = set()
 
 
-def spawn(work: Coroutine[Any, Any, Result], name: str) -> asyncio.Task[Result]:
+def spawn[Result](work: Coroutine[Any, Any, Result], name: str) -> asyncio.Task[Result]:
     # An empty context: a request's own holds its thread, which is gone once it ends.
     task = asyncio.get_running_loop().create_task(work, name=name, context=contextvars.Context())
     _running.add(task)

@@ -26,10 +26,10 @@ CHECK_SECONDS = 0.03
 CHECKPOINT_SECONDS = 1.5
 RESERVE_SECONDS = 2
 
-_workers: dict[asyncio.AbstractEventLoop, "Worker"] = {}
+_workers: dict[asyncio.AbstractEventLoop, Worker] = {}
 
 
-def current() -> "Worker":
+def current() -> Worker:
     """The worker of the running loop, started if need be."""
     loop = asyncio.get_running_loop()
     if loop not in _workers:
@@ -38,7 +38,7 @@ def current() -> "Worker":
 
 
 @contextlib.contextmanager
-def temporary() -> Iterator["Worker"]:
+def temporary() -> Iterator[Worker]:
     """The same for a loop that ends with this block."""
     try:
         yield current()
@@ -46,7 +46,7 @@ def temporary() -> Iterator["Worker"]:
         _workers.pop(asyncio.get_running_loop(), None)
 
 
-def running() -> list["Worker"]:
+def running() -> list[Worker]:
     """This process's workers, for code that must not start one."""
     return list(_workers.values())
 

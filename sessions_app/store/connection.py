@@ -5,15 +5,13 @@ import contextlib
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from time import monotonic, sleep
-from typing import Any, TypeVar
+from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, DatabaseError, connections
 
 from ..errors import Overloaded, Unavailable
 from . import outages
 from .spares import Spares
-
-Result = TypeVar("Result")
 
 QUEUE_SECONDS = 5  # work that has waited longer for a thread is refused, so that queues end
 HUNG_SECONDS = 10  # and work that has no answer by then: a database may hang, and not refuse
@@ -101,7 +99,7 @@ class Job:
         self._database: Any = None  # set while the work runs
         self._started = self._given_up = False
 
-    def run(self, work: Callable[[], Result]) -> Result:
+    def run[Result](self, work: Callable[[], Result]) -> Result:
         """Call this on the thread. An outage becomes `Unavailable`."""
         self._started = True
         with self._lender.lent() as database, outages.refusing(), database.execute_wrapper(self._execute):
@@ -116,7 +114,7 @@ class Job:
                 if self._given_up:
                     database.close()  # a cancel that is still on its way must not hit the next job
 
-    async def within(
+    async def within[Result](
         self, seconds: float | None, outcome: Awaitable[Result], queue_seconds: float = QUEUE_SECONDS
     ) -> Result:
         """Wait for the outcome, and give up if the job gets no thread soon or does not end in time."""

@@ -63,7 +63,7 @@ def _position(before: str) -> tuple[datetime, UUID]:
     try:
         microseconds, last_id = before.split("_")
         return EPOCH + int(microseconds) * MICROSECOND, UUID(last_id)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise BadRequest("before must be the `next` of an earlier page.") from None
 
 

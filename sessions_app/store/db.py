@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from functools import partial
-from typing import NamedTuple, TypeVar, TypeVarTuple
+from typing import NamedTuple
 from uuid import UUID
 
 from django.db import DEFAULT_DB_ALIAS, connection, connections
@@ -20,8 +20,6 @@ from .sql import SQLITE
 
 __all__ = ["QUEUE_SECONDS", "SQLITE", "own_connection"]
 
-Result = TypeVar("Result")
-Args = TypeVarTuple("Args")
 
 RETRY_SECONDS = 0.25
 LOCK_SECONDS = 2  # how long one of our threads waits for a locked row
@@ -54,56 +52,56 @@ FOR_REQUESTS, FOR_STOPS = Connections(), Connections()
 _stand_ins: dict[asyncio.AbstractEventLoop, Executor] = {}
 
 
-async def read(query: Callable[[*Args], Result], *args: *Args) -> Result:
+async def read[*Args, Result](query: Callable[[*Args], Result], *args: *Args) -> Result:
     """For a few small rows: gates and claims wait behind these."""
     return await _run(_READS, partial(query, *args), HUNG_SECONDS, only_reads=True)
 
 
-async def read_long(query: Callable[[*Args], Result], *args: *Args) -> Result:
+async def read_long[*Args, Result](query: Callable[[*Args], Result], *args: *Args) -> Result:
     """For whatever grows with a conversation or a table."""
     return await _run(_LONG_READS, partial(query, *args), HUNG_SECONDS, only_reads=True)
 
 
-async def read_for_body(query: Callable[[*Args], Result], *args: *Args) -> Result:
+async def read_for_body[*Args, Result](query: Callable[[*Args], Result], *args: *Args) -> Result:
     """For the next piece of a download or a large reply, of which one user may have dozens."""
     return await _run(_BODIES, partial(query, *args), HUNG_SECONDS, only_reads=True)
 
 
-async def read_files_patiently(query: Callable[[*Args], Result], *args: *Args) -> Result:
+async def read_files_patiently[*Args, Result](query: Callable[[*Args], Result], *args: *Args) -> Result:
     """For the bytes of files, whose storage may be slow: answers without any do not wait behind these."""
     return await _read_patiently(_BODIES, partial(query, *args))
 
 
-async def read_patiently(query: Callable[[*Args], Result], *args: *Args) -> Result:
+async def read_patiently[*Args, Result](query: Callable[[*Args], Result], *args: *Args) -> Result:
     """`read`, but wait out an outage: for work that has nobody to refuse."""
     return await _read_patiently(_READS, partial(query, *args))
 
 
-async def read_long_patiently(query: Callable[[*Args], Result], *args: *Args) -> Result:
+async def read_long_patiently[*Args, Result](query: Callable[[*Args], Result], *args: *Args) -> Result:
     return await _read_patiently(_LONG_READS, partial(query, *args))
 
 
-async def read_log(query: Callable[[*Args], Result], *args: *Args) -> Result:
+async def read_log[*Args, Result](query: Callable[[*Args], Result], *args: *Args) -> Result:
     """For the events that readers wait for. It waits out an outage."""
     return await _read_patiently(_TAILS, partial(query, *args))
 
 
-async def write(change: Callable[[*Args], Result], *args: *Args) -> Result:
+async def write[*Args, Result](change: Callable[[*Args], Result], *args: *Args) -> Result:
     """After `Unavailable`, the change may or may not have been committed."""
     return await _run(_WRITES, partial(_in_turn, False, change, *args), HUNG_SECONDS)
 
 
-async def write_in_parts(change: Callable[[], Result]) -> Result:
+async def write_in_parts[Result](change: Callable[[], Result]) -> Result:
     """For a change that reads much first. It has SQLite's write lock only inside its own transactions."""
     return await _run(_WRITES, change, HUNG_SECONDS)
 
 
-async def write_log(change: Callable[[*Args], Result], *args: *Args) -> Result:
+async def write_log[*Args, Result](change: Callable[[*Args], Result], *args: *Args) -> Result:
     """For the writer alone."""
     return await _run(_LOG, partial(_in_turn, True, change, *args))
 
 
-async def write_lease(change: Callable[[*Args], Result], *args: *Args) -> Result:
+async def write_lease[*Args, Result](change: Callable[[*Args], Result], *args: *Args) -> Result:
     """For the heartbeat alone."""
     return await _run(_LEASE, partial(_in_turn, True, change, *args))
 
@@ -142,7 +140,7 @@ def stand_in() -> Executor | None:
     return _stand_ins.get(asyncio.get_running_loop())
 
 
-async def _read_patiently(way: _Way, query: Callable[[], Result]) -> Result:
+async def _read_patiently[Result](way: _Way, query: Callable[[], Result]) -> Result:
     while True:
         try:
             return await _run(way, query, only_reads=True)
@@ -150,7 +148,7 @@ async def _read_patiently(way: _Way, query: Callable[[], Result]) -> Result:
             await asyncio.sleep(RETRY_SECONDS)
 
 
-async def _run(
+async def _run[Result](
     way: _Way, work: Callable[[], Result], seconds: float | None = None, only_reads: bool = False
 ) -> Result:
     if executor := stand_in():
@@ -165,7 +163,7 @@ async def _run(
         raise
 
 
-def _in_turn(first: bool, change: Callable[[*Args], Result], *args: *Args) -> Result:
+def _in_turn[*Args, Result](first: bool, change: Callable[[*Args], Result], *args: *Args) -> Result:
     with sqlite.writers.turn(first) if SQLITE else contextlib.nullcontext():
         return change(*args)
 

@@ -4,7 +4,7 @@ import io
 import logging
 from collections.abc import Generator, Iterator, Sequence
 from functools import partial
-from itertools import islice
+from itertools import batched
 from typing import IO, Any, Literal
 from uuid import UUID
 
@@ -38,7 +38,7 @@ def write(file: StoredFile, form: Form, source: IO[bytes]) -> None:
             raise RuntimeError(f"The storage {file.storage} must keep the names that it is given.")
         return
     rows = (FileChunk(file=file, form=form, number=n, data=data) for n, data in enumerate(chunks_of(source)))
-    while some := list(islice(rows, CHUNKS_AT_ONCE)):
+    for some in batched(rows, CHUNKS_AT_ONCE, strict=False):
         with db.transaction():
             for row in some:
                 sql.insert(row)

@@ -228,7 +228,7 @@ def refusing(assistant: Assistant | None = None, hook: str = "") -> Iterator[Non
     """Turn the ways in which Django code says no into refusals. For a hook, wrong data is one too."""
     try:
         yield
-    except (Http404, exceptions.ObjectDoesNotExist):
+    except Http404, exceptions.ObjectDoesNotExist:
         raise NotFound("subject" if assistant else "scope") from None
     except exceptions.PermissionDenied as error:
         raise Forbidden(str(error) or "You may not do this.") from None

@@ -1,7 +1,6 @@
 """A session's journal: reading it, and what its records add up to."""
 
 from collections.abc import Iterator
-from typing import TypeVar
 from uuid import UUID
 
 import msgspec
@@ -9,8 +8,6 @@ import msgspec
 from ..protocol.events import Usage
 from ..protocol.journal import Instructions, JournalEntry, Requested, Used, cost_of, decode_entry
 from .shelves import JOURNAL
-
-Kind = TypeVar("Kind", bound=JournalEntry)
 
 
 class Journal:
@@ -22,7 +19,7 @@ class Journal:
         self.size = 0  # in bytes
 
     @classmethod
-    def read(cls, session_id: UUID) -> "Journal":
+    def read(cls, session_id: UUID) -> Journal:
         """A record that only a later release knows is skipped."""
         journal = cls()
         for number, _, data, _, _ in JOURNAL.rows(session_id):
@@ -41,7 +38,7 @@ class Journal:
         self.entries[self.last_number] = entry
         return self.last_number, data
 
-    def all(self, kind: type[Kind]) -> Iterator[tuple[int, Kind]]:
+    def all[Kind: JournalEntry](self, kind: type[Kind]) -> Iterator[tuple[int, Kind]]:
         return ((number, entry) for number, entry in self.entries.items() if isinstance(entry, kind))
 
     @property

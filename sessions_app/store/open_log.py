@@ -1,7 +1,7 @@
 """A session's log and journal while this worker writes them."""
 
 import asyncio
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -21,10 +21,8 @@ if TYPE_CHECKING:
 BUFFER_BYTES = 2**18  # a run with more uncommitted bytes than this waits
 DELTA_LENGTH = 4096  # bounds a page of events, and so what a stalled reader holds
 
-Shape = TypeVar("Shape", bound=msgspec.Struct)
 
-
-def _cleaned(value: Shape) -> Shape:
+def _cleaned[Shape: msgspec.Struct](value: Shape) -> Shape:
     fields = msgspec.structs.asdict(value)
     return msgspec.structs.replace(value, **{name: clean_json(field) for name, field in fields.items()})
 
@@ -35,7 +33,7 @@ class OpenLog:
     Whatever is appended without an `await` in between is committed together.
     """
 
-    def __init__(self, writer: "Writer", session: Session, progress: Progress, claimed_by: str = "") -> None:
+    def __init__(self, writer: Writer, session: Session, progress: Progress, claimed_by: str = "") -> None:
         self.session = session
         self.progress = progress
         self.closed = False  # ended, or waiting for a person: no more events may be appended

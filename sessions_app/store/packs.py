@@ -6,12 +6,12 @@ which is the compressor's dictionary: a pack points into it, and does not hold t
 
 import struct
 from collections.abc import Iterator, Sequence
+from compression import zstd
 from itertools import accumulate, compress, groupby, repeat
 from operator import sub
 from typing import Any
 
 import msgspec
-import zstandard
 
 from ..protocol.events import Record
 
@@ -21,6 +21,7 @@ UNREADABLE = "unreadable"  # the type that a damaged event is given, so that eve
 
 _HEADS = {kind: f'{{"type":"{kind}","delta":"' for kind in ("text_delta", "reasoning_delta")}
 _TAIL = '"}'
+_SHORTEST_DICTIONARY = 8  # zstd takes no fewer bytes
 _HOLE: Any = "%b"
 _FRAMES = {kind: Record(_HOLE, kind, head + _HOLE + _TAIL).frame.encode() for kind, head in _HEADS.items()}
 
@@ -33,9 +34,8 @@ class _Columns(msgspec.Struct, array_like=True):
     notes: dict[int, str]  # by the row's number
 
 
-def _compression(fold: str) -> zstandard.ZstdCompressionDict | None:
-    raw = zstandard.DICT_TYPE_RAWCONTENT
-    return zstandard.ZstdCompressionDict(fold.encode(), dict_type=raw) if fold else None
+def _dictionary(fold: str) -> zstd.ZstdDict | None:
+    return zstd.ZstdDict(fold.encode(), is_raw=True) if len(fold) >= _SHORTEST_DICTIONARY else None
 
 
 def _texts_of(kind: str, datas: list[bytes]) -> list[bytes]:
@@ -61,18 +61,17 @@ def pack(rows: Sequence[Row], fold: str = "") -> bytes:
         b"".join(bodies),
         "%ds" * len(bodies) % tuple(map(len, bodies)),
         runs,
-        list(map(sub, times, [0, *times])),
+        list(map(sub, times, [0, *times], strict=False)),
         dict(compress(zip(numbers, notes, strict=True), notes)),
     )
-    compressor = zstandard.ZstdCompressor(dict_data=_compression(fold), write_checksum=True)
-    return compressor.compress(msgspec.msgpack.encode(columns))
+    checked: dict[int, int] = {zstd.CompressionParameter.checksum_flag: True}
+    return zstd.compress(msgspec.msgpack.encode(columns), options=checked, zstd_dict=_dictionary(fold))
 
 
 def _unpack(data: bytes, fold: str, count: int) -> _Columns:
     try:
-        unpacked = zstandard.ZstdDecompressor(dict_data=_compression(fold)).decompress(data)
-        return msgspec.msgpack.decode(unpacked, type=_Columns)
-    except (zstandard.ZstdError, msgspec.DecodeError):  # the packs before and after it are still of use
+        return msgspec.msgpack.decode(zstd.decompress(data, _dictionary(fold)), type=_Columns)
+    except zstd.ZstdError, msgspec.DecodeError:  # the packs before and after it are still of use
         lost = msgspec.json.encode({"type": UNREADABLE, "stored": ""})
         return _Columns(lost * count, f"{len(lost)}s" * count, [(UNREADABLE, False, count)], [0] * count, {})
 

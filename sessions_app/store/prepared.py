@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import cache, wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import msgspec
 from django.db import DEFAULT_DB_ALIAS, connections
@@ -11,11 +11,10 @@ from django.db.models import Expression, Field, Func, QuerySet
 from ..models import Session
 from . import sql
 
-Row = TypeVar("Row")
-Arguments = ParamSpec("Arguments")
 
-
-def prepared(build: Callable[Arguments, QuerySet[Any, Row]]) -> Callable[Arguments, list[Row]]:
+def prepared[**Arguments, Row](
+    build: Callable[Arguments, QuerySet[Any, Row]],
+) -> Callable[Arguments, list[Row]]:
     """Turn a function that builds a queryset into one that returns its rows.
 
     Keyword arguments are the query's values: `build` gets stand-ins for them, which it may only compare
@@ -34,7 +33,7 @@ def prepared(build: Callable[Arguments, QuerySet[Any, Row]]) -> Callable[Argumen
     return run
 
 
-def first(rows: list[Row]) -> Row | None:
+def first[Row](rows: list[Row]) -> Row | None:
     return rows[0] if rows else None
 
 

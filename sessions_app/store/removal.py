@@ -24,7 +24,7 @@ class Removed(NamedTuple):
     logs: int = 0
     events: int = 0
 
-    def plus(self, other: "Removed") -> "Removed":
+    def plus(self, other: Removed) -> Removed:
         return Removed(*map(sum, zip(self, other, strict=True)))
 
 

@@ -8,11 +8,9 @@ import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from time import monotonic
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from ..protocol.events import Record
-
-State = TypeVar("State")
 
 MOST_BYTES = 64 * 2**20  # of events; what was worked out from them is seldom larger
 LEAST_BYTES = 2**13  # a shorter log is as quickly read again
@@ -20,7 +18,7 @@ IDLE_SECONDS = 30
 
 
 @dataclass
-class Reading(Generic[State]):
+class Reading[State]:
     state: State
     size: int = 0
     users: int = 0
@@ -36,7 +34,7 @@ _readings: dict[Hashable, Reading[Any]] = {}
 
 
 @contextlib.contextmanager
-def reading(key: Hashable, begin: Callable[[], State]) -> Iterator[Reading[State]]:
+def reading[State](key: Hashable, begin: Callable[[], State]) -> Iterator[Reading[State]]:
     """One thread at a time advances the state, and takes a copy of what it needs."""
     with _lock:
         found = _readings.pop(key) if key in _readings else Reading(begin())

@@ -5,7 +5,7 @@ import secrets
 from typing import Any
 
 from django.contrib.auth import get_user_model
-from django.db.models import QuerySet, Subquery
+from django.db.models import QuerySet
 
 from ..models import Token
 from .prepared import prepared
@@ -31,4 +31,4 @@ def user_of(secret: str) -> Any:
 @prepared
 def _owner(*, hashed: str) -> QuerySet[Any]:
     valid = Token.objects.filter(digest=hashed, revoked_at=None).order_by()
-    return QuerySet(get_user_model()).filter(pk=Subquery(valid.values("user"))).order_by()
+    return QuerySet(get_user_model()).filter(pk=valid.values("user")[:1]).order_by()

@@ -86,7 +86,7 @@ class Draft(NamedTuple):
     terms: str
 
     @classmethod
-    def of(cls, entry: SearchEntry) -> "Draft":
+    def of(cls, entry: SearchEntry) -> Draft:
         return cls(entry, _terms(entry) if db.SQLITE else "")
 
 

@@ -8,6 +8,7 @@ from django import template
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.http import HttpRequest
+from django.middleware.csp import get_nonce
 from django.shortcuts import resolve_url
 from django.template.loader import render_to_string
 from django.utils.html import format_html
@@ -94,7 +95,7 @@ def unbroken_login_url() -> str:
 @register.simple_tag(takes_context=True)
 def unbroken_nonce(context: template.Context) -> str:
     """The nonce of a host's Content-Security-Policy, where django-csp or Django itself keeps it."""
-    request = getattr(context, "request", None)
+    request: Any = getattr(context, "request", None)
     # Both are lazy, and false until they have been read.
-    nonce = getattr(request, "csp_nonce", getattr(request, "_csp_nonce", None))
+    nonce = getattr(request, "csp_nonce", get_nonce(request))
     return "" if nonce is None else format_html(' nonce="{}"', str(nonce))

@@ -1,12 +1,11 @@
 """One call of a tool, within its time. Every fault becomes an outcome."""
 
 import asyncio
+import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from time import monotonic
 from typing import Any
-
-from asgiref.sync import iscoroutinefunction
 
 from ..conf import config
 from .definition import Tool, ToolContext
@@ -32,7 +31,7 @@ class RunningCall:
         self._seconds = tool.timeout or config().tool_seconds
         self._open_questions = 0
         self._deadline = monotonic() + self._seconds
-        is_async = iscoroutinefunction(tool.function)
+        is_async = inspect.iscoroutinefunction(tool.function)
         name = f"session={context.session_id} The tool {tool.name}"
         token = reporter.set(report)  # the job copies it, for tools that have no context
         self.job = start(name, self._run_async if is_async else self._run_sync, is_async)

@@ -2,19 +2,18 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar, overload
+from typing import Any, overload
 
 from django.core.exceptions import ImproperlyConfigured
 
-from .definition import MARK, NAME_LENGTH, Approval, Tool, for_rule, portable_name
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+from .definition import MARK, NAME_LENGTH, Approval, Tool, for_rule, portable_name, signature_of
+lazy from .signature import Signature  # pydantic is slow to import, and many sites have no tools
 
 
 @overload
-def tool(function: Function, /) -> Function: ...
+def tool[Function: Callable[..., Any]](function: Function, /) -> Function: ...
 @overload
-def tool(
+def tool[Function: Callable[..., Any]](
     *,
     name: str = "",
     approval: Approval = False,
@@ -26,9 +25,7 @@ def tool(
 def tool(function: Any = None, /, *, name: str = "", **options: Any) -> Any:
     """Offer a function to models. It stays an ordinary function."""
 
-    def mark(function: Function) -> Function:
-        from .signature import Signature  # pydantic is slow to import, and many sites have no tools
-
+    def mark(function: Any) -> Any:
         if not callable(function):
             raise ImproperlyConfigured('@tool takes its options by keyword, as in @tool(name="refund").')
         called = name or function.__name__
@@ -63,7 +60,7 @@ def tool(function: Any = None, /, *, name: str = "", **options: Any) -> Any:
 
 def _check_rule(rule: Callable[..., Any], called: str, names: list[str]) -> None:
     try:
-        inspect.signature(rule).bind(None, **for_rule(rule, dict.fromkeys(names)))
+        signature_of(rule).bind(None, **for_rule(rule, dict.fromkeys(names)))
     except TypeError as error:
         raise ImproperlyConfigured(
             f"The approval rule of the tool {called} must take the context, and then only "

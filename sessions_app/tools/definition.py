@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from annotationlib import Format
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -75,12 +76,17 @@ def tool_of(function: object) -> Tool:
     raise ImproperlyConfigured(f"{name} is not a tool: give the function itself, marked with @tool.")
 
 
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """Of a host's function, whose annotations may name what only a type checker imports."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF)
+
+
 def for_rule(rule: Callable[..., Any], arguments: dict[str, Any]) -> dict[str, Any]:
     """The arguments that an approval rule names after the context.
 
     A rule of any other shape gets them all, so that a misspelt name or a forgotten context fails.
     """
-    parameters = list(inspect.signature(rule).parameters)
+    parameters = list(signature_of(rule).parameters)
     named = {name: arguments[name] for name in parameters if name in arguments}
     # Alone, a misspelt argument would be taken for the context, and the rule might let every call through.
     is_clear = len(parameters) != 1 or parameters[0] in ("context", "ctx", "_")

@@ -15,7 +15,7 @@ PAUSE_GROWTH_SECONDS = 0.01
 class Noted:
     """Lets an async tool await `progress`, though it need not."""
 
-    def __await__(self) -> Generator[Any, None, None]:
+    def __await__(self) -> Generator[Any]:
         return asyncio.sleep(0).__await__()
 
 

@@ -12,6 +12,8 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 from django.db.models.query import RawQuerySet
+lazy from pydantic import TypeAdapter  # slow to import, and many sites have no tools
+lazy from pydantic_core import to_jsonable_python
 
 from ..protocol.text import clean
 
@@ -78,10 +80,6 @@ class Encoder:
         return self._array(value) if isinstance(value, HELD_IN_MEMORY) else self._other(value)
 
     def _other(self, value: Any) -> Any:
-        # pydantic is slow to import, and many sites have no tools.
-        from pydantic import TypeAdapter
-        from pydantic_core import to_jsonable_python
-
         if isinstance(value, SCALARS):
             return to_jsonable_python(value)
         is_pydantic = hasattr(type(value), "__pydantic_serializer__")

@@ -1,6 +1,6 @@
 """A tool's schema and argument checks, from its type hints."""
 
-import inspect
+from annotationlib import Format, ForwardRef
 from collections.abc import Callable
 from typing import Annotated, Any, get_args, get_type_hints
 
@@ -9,7 +9,7 @@ from django.core.exceptions import ImproperlyConfigured
 from pydantic.json_schema import GenerateJsonSchema
 
 from .arguments import wrong_arguments
-from .definition import ToolContext
+from .definition import ToolContext, signature_of
 
 
 class _WithoutTitles(GenerateJsonSchema):
@@ -43,12 +43,15 @@ class Signature:
         return {name: getattr(checked, field) for field, name in self._names.items()}
 
     def _fields(self, function: Callable[..., Any]) -> dict[str, Any]:
-        hints = get_type_hints(function, include_extras=True)
+        # The return type is not needed, and may be one that only a type checker imports.
+        hints = get_type_hints(function, include_extras=True, format=Format.FORWARDREF)
         fields: dict[str, Any] = {}
-        for name, parameter in inspect.signature(function).parameters.items():
+        for name, parameter in signature_of(function).parameters.items():
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise TypeError(f"{parameter} cannot be passed by its name.")
             hint = hints.get(name, Any)
+            if isinstance(hint, ForwardRef):
+                hint = hint.evaluate()  # its error names what is missing
             if ToolContext in (hint, *get_args(hint)):
                 self.context = name
                 continue

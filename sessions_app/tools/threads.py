@@ -43,18 +43,18 @@ class Pool:
         self._counted: set[HostThread] = set()
         self._abandoned: Counter[Hashable] = Counter()
 
-    def enter(self, thread: "HostThread") -> None:
+    def enter(self, thread: HostThread) -> None:
         self.waiting.setdefault(thread.whose.user, deque()).append(thread)
         self._start_next()
 
-    def leave(self, thread: "HostThread") -> None:
+    def leave(self, thread: HostThread) -> None:
         if thread in self._counted:
             self._counted.remove(thread)
         else:
             self._abandoned -= Counter([thread.whose.user])
         self._start_next()
 
-    def abandon(self, thread: "HostThread") -> bool:
+    def abandon(self, thread: HostThread) -> bool:
         """Stop counting a thread that is stuck, so that another takes its place. False past the bound."""
         user, most = thread.whose.user, MOST_ABANDONED * self._size
         if (
@@ -74,7 +74,7 @@ class Pool:
             # A daemon, so that code that hangs delays no exit.
             threading.Thread(target=thread.serve, name=f"unbroken-{self.name}", daemon=True).start()
 
-    def _next(self) -> "HostThread | None":
+    def _next(self) -> HostThread | None:
         users = Counter(thread.whose.user for thread in self._counted)
         taken = Counter(key for thread in self._counted for key, _ in thread.whose.narrow_shares)
         for user in sorted(self.waiting, key=users.__getitem__):

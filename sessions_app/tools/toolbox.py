@@ -5,16 +5,13 @@ from collections.abc import Iterable, Mapping
 from importlib import import_module
 from importlib.util import find_spec
 from inspect import getattr_static
-from typing import TYPE_CHECKING
 
 from django.core.exceptions import ImproperlyConfigured
 
 from ..conf import DEMO, McpServer, Model, config
 from .definition import MARK, Tool, tool_of
 from .names import distinct
-
-if TYPE_CHECKING:
-    from .mcp import McpTools
+lazy from .mcp import McpTools  # it needs an extra
 
 MISSING = "The tools of these servers cannot be used now, because they cannot be reached: {}."
 SERVERS_ADVICE = "The server {} says this about its tools:\n{}"
@@ -23,7 +20,7 @@ SERVERS_ADVICE = "The server {} says this about its tools:\n{}"
 class Toolbox(dict[str, Tool]):
     """Tools by name, and what there is to say about their MCP servers."""
 
-    def __init__(self, tools: Mapping[str, Tool], sources: Mapping[str, "McpTools"] | None = None) -> None:
+    def __init__(self, tools: Mapping[str, Tool], sources: Mapping[str, McpTools] | None = None) -> None:
         super().__init__(tools)
         self.sources = sources or {}
         self.missing = [name for name, source in self.sources.items() if source.down]
@@ -122,9 +119,7 @@ class Toolboxes:
         tools = distinct(dict(zip(sources, lists, strict=True)), taken=toolbox) | toolbox
         return Toolbox({name: tool for name, tool in tools.items() if tool.guests or not guest}, sources)
 
-    def _mcp(self, name: str, server: McpServer) -> "McpTools":
-        from .mcp import McpTools
-
+    def _mcp(self, name: str, server: McpServer) -> McpTools:
         if name not in self._connected:
             self._connected[name] = McpTools(name, server)
         return self._connected[name]

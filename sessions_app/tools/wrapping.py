@@ -118,7 +118,7 @@ def _rewrapped(value: Any, forms: list[Schema]) -> Any:
 def _decoded(value: Any) -> Any:
     try:
         return read_json(value) if isinstance(value, str) else value
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return value
 
 

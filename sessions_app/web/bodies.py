@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from django.http import HttpRequest
@@ -13,10 +13,8 @@ from ..protocol.text import clean_json
 MOST_VALUES = 100_000  # a million tiny ones fit the limit on bytes, and would hold up the loop
 STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
-Shape = TypeVar("Shape")
 
-
-def json_body(request: HttpRequest, shape: type[Shape]) -> Shape:
+def json_body[Shape](request: HttpRequest, shape: type[Shape]) -> Shape:
     # Not `request.body`, whose limit is the host project's; ours was checked as it arrived.
     body = request.read() or b"{}"
     if _values(body) > MOST_VALUES and _values(STRING.sub(b"", body, 2 * MOST_VALUES)) > MOST_VALUES:
@@ -29,7 +27,7 @@ def json_body(request: HttpRequest, shape: type[Shape]) -> Shape:
         raise BadRequest("The request body is nested too deeply.", "bad_json") from None
 
 
-def converted(value: Any, shape: type[Shape]) -> Shape:
+def converted[Shape](value: Any, shape: type[Shape]) -> Shape:
     try:
         return msgspec.convert(value, shape)
     except msgspec.ValidationError as error:

@@ -44,7 +44,7 @@ class Handler(ASGIHandler):
     """The ASGI application: it sends our routes to their lanes, and all others to Django's handler."""
 
     # For a server that must judge a body before it calls the application, which the project may wrap.
-    loaded: ClassVar[WeakSet["Handler"]] = WeakSet()
+    loaded: ClassVar[WeakSet[Handler]] = WeakSet()
 
     def __init__(self, limit_all_bodies: bool = False) -> None:
         super().__init__()
@@ -143,7 +143,7 @@ class Handler(ASGIHandler):
     def create_request(self, scope: Any, body_file: Any) -> Any:
         try:
             return super().create_request(scope, body_file)
-        except (LookupError, ValueError, exceptions.BadRequest):  # an unknown charset in a parameter
+        except LookupError, ValueError, exceptions.BadRequest:  # an unknown charset in a parameter
             return None, refusal_reply(BadRequest("The Content-Type header cannot be read."))
 
 

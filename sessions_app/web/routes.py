@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from functools import cache, lru_cache
 from itertools import takewhile
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from django.conf import settings
 from django.core.handlers.asgi import get_script_prefix
@@ -18,7 +18,6 @@ from ..store.connection import HUNG_SECONDS, QUEUE_SECONDS, Connections
 from ..store.lanes import Lane, Share, Shares
 
 Scope = dict[str, Any]
-View = TypeVar("View", bound=Callable[..., Any])
 
 OUR_URLS = "sessions_app.urls"
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
@@ -46,7 +45,7 @@ RECHECK = Route(Lane("recheck", 3, fresh=True))  # whether open streams may stay
 _ADMIN_READ, _ADMIN_ACTION = Route(SLOW.lane, ADMIN_SECONDS), Route(SLOW.lane, None)
 
 
-def on(route: Route) -> Callable[[View], View]:
+def on[View: Callable[..., Any]](route: Route) -> Callable[[View], View]:
     """Choose the threads of a page, or of one method of an endpoint, whose default is `ORDINARY`."""
 
     def mark(view: View) -> View:

@@ -108,8 +108,9 @@ def test_a_cookie_that_authenticates_needs_a_csrf_token(data):
 def test_the_manuals_jwt_needs_no_csrf_token_and_an_expired_one_makes_no_guest(host, data, settings):
     exec(files("how-to/react-front-end.md")["desk/jwt_auth.py"], vars(host))
     settings.JWT_KEY, user = "k" * 32, User.objects.create(username="agent")
+    key = jwt.Key.load(settings.JWT_KEY, "HS256")
     for seconds, status in [(600, 201), (-600, 401)]:
-        token = jwt.encode({"sub": str(user.pk), "exp": time.time() + seconds}, settings.JWT_KEY)
+        token = jwt.encode({"sub": str(user.pk), "exp": time.time() + seconds}, key)
         reply = send(Client(enforce_csrf_checks=True), {"Authorization": f"Bearer {token}"}, data=data)
         assert reply.status_code == status
     assert Session.objects.get().owner == user

@@ -7,7 +7,6 @@ import tomllib
 from importlib import import_module
 from itertools import chain
 
-import django
 import pytest
 
 from tests.support.site import ROOT
@@ -61,7 +60,6 @@ RELIED_ON = {
         'self.settings_dict["OPTIONS"].get("pool")',
     ),
     "send_response": ("Django", "django.core.handlers.asgi:ASGIHandler.handle", "self.send_response("),
-    "_csp_nonce": ("Django", "django.middleware.csp", "request._csp_nonce = "),
     "get_converters": (
         "Django",
         "django.db.models.sql.compiler:SQLCompiler.get_converters",
@@ -119,8 +117,6 @@ def test_no_other_private_name_is_used():
 @pytest.mark.parametrize("name", RELIED_ON)
 def test_the_library_still_has_it_and_its_version_is_bounded(name):
     distribution, place, code = RELIED_ON[name]
-    if name == "_csp_nonce" and django.VERSION < (6,):
-        pytest.skip("This Django has no Content-Security-Policy of its own.")
     module, _, attributes = place.partition(":")
     found = import_module(module)
     for attribute in filter(None, attributes.split(".")):

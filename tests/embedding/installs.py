@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import httpx
 
@@ -22,7 +21,6 @@ SOURCES = (
     "templates",
     "static",
 )
-EXTRAS = "postgres,redis,pydantic-ai,mcp"
 HOSTS_OWN = "servestatic"  # the host project in test_guide.py serves its collected files with it
 OURS = ("DJANGO_", "UNBROKEN_", "PYTHON", "DATABASE_URL", "VIRTUAL_ENV")
 CLEAN_ENV = {name: value for name, value in os.environ.items() if not name.startswith(OURS)}
@@ -38,35 +36,19 @@ def uv(*args, cwd):
     return run(os.environ.get("UV") or program("uv"), *args, cwd=cwd)
 
 
-def newer_python():
-    """An interpreter for the newest Django. Of pyenv's, because its shims run only the chosen version."""
-    if sys.version_info >= (3, 12):
-        return sys.executable
-    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
-    folders = [*sorted(pyenv.glob("versions/3.*/bin")), *os.get_exec_path()]
-    path = os.pathsep.join(str(folder) for folder in folders if Path(folder).name != "shims")
-    found = (shutil.which(f"python3.{minor}", path=path) for minor in range(19, 11, -1))
-    return next(filter(None, found), None) or program("python3.13 (or any from 3.12)")
-
-
-def lowest_versions(folder, *options):
+def lowest_versions(folder):
     """Requirements that pin each of our own dependencies at its lower bound."""
     lowest = ["--resolution", "lowest-direct", "--python", sys.executable, "--annotation-style", "line"]
-    resolved = uv("pip", "compile", ROOT / "pyproject.toml", "--no-header", *lowest, *options, cwd=folder)
+    resolved = uv("pip", "compile", ROOT / "pyproject.toml", "--no-header", *lowest, cwd=folder)
     pins = [line.split()[0] for line in resolved.splitlines() if "django-unbroken" in line]
     assert pins, resolved
     return pins
 
 
-def with_extras_at_lowest(folder, *requirements):
-    pins = lowest_versions(folder, "--all-extras")
-    return _install(folder, sys.executable, f"{ROOT}[{EXTRAS}]", *pins, *requirements)
-
-
 def from_wheel(folder):
     """With each dependency at its lower bound. The wheel is built from the source archive."""
     uv("build", "--out-dir", folder, ROOT, cwd=folder)
-    return _install(folder, sys.executable, next(folder.glob("*.whl")), *lowest_versions(folder))
+    return _install(folder, next(folder.glob("*.whl")), *lowest_versions(folder))
 
 
 def from_git(folder):
@@ -79,11 +61,11 @@ def from_git(folder):
     run(git, "add", ".", cwd=repository)
     who = ["-c", "user.name=Tests", "-c", "user.email=tests@example.com", "-c", "commit.gpgsign=false"]
     run(git, *who, "commit", "-m", "Copy", cwd=repository)
-    return _install(folder, newer_python(), f"django-unbroken @ git+{repository.as_uri()}", "Django>=6")
+    return _install(folder, f"django-unbroken @ git+{repository.as_uri()}")
 
 
-def _install(folder, python, *requirements):
-    uv("venv", "--python", python, "venv", cwd=folder)
+def _install(folder, *requirements):
+    uv("venv", "--python", sys.executable, "venv", cwd=folder)
     uv("pip", "install", "--python", "venv", *requirements, HOSTS_OWN, cwd=folder)
     return folder / "venv" / "bin"
 

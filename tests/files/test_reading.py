@@ -81,6 +81,7 @@ def test_one_bad_byte_does_not_spoil_a_log():
         (picture(mode="P", colour=0, transparency=0), (255, 255, 255)),
         (picture(mode="I;16", colour=2**15), (128, 128, 128)),
         (picture((9000, 1), "JPEG"), (255, 0, 0)),
+        (picture((1, 9000)), (255, 0, 0)),
     ],
     ids=lambda value: "",
 )

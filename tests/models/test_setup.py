@@ -14,6 +14,7 @@ from django.utils.functional import SimpleLazyObject
 from sessions_app.conf import Model
 from sessions_app.providers import check_model
 from sessions_app.tools import ToolContext, ToolError, check_tools, tool
+from sessions_app.tools.definition import for_rule
 
 from . import sample_tools
 from .support import TOOLS
@@ -32,7 +33,7 @@ def test_the_schema_and_checks_come_from_the_hints():
         items: list[Item],
         json: Annotated[int, pydantic.Field(gt=0, description="How many.")],
         title: Literal["a", "b"] = "a",
-        _note: "str" = pydantic.Field("none", max_length=4),  # noqa: B008
+        _note: str = pydantic.Field("none", max_length=4),
     ):
         """Place an order.
 
@@ -57,9 +58,21 @@ def test_a_tool_stays_an_ordinary_function():
     assert sample_tools.add(1, 2) == 3
 
 
+def test_types_that_only_a_checker_imports_may_annotate_a_result_and_a_rule():
+    def large(context: Missing, amount: Missing) -> Missing:  # noqa: F821
+        return amount > 10
+
+    @tool(approval=large)
+    def refund(amount: int) -> list[Missing]: ...  # noqa: F821
+
+    assert refund.unbroken_tool.parameters["properties"] == {"amount": {"type": "integer"}}
+    assert for_rule(large, {"amount": 11, "order": 1}) == {"amount": 11}
+
+
 def takes_a_row(user: User): ...
 def takes_anything(*values): ...
-def takes_the_unknown(value: "Missing"): ...  # noqa: F821
+def takes_the_unknown(value: Missing): ...  # noqa: F821
+def takes_many_unknown(values: list[Missing] | None): ...  # noqa: F821
 def 退款(): ...
 def yields():
     yield
@@ -71,6 +84,7 @@ def yields():
         (takes_a_row, "takes_a_row cannot be described.*User"),
         (takes_anything, r"\*values"),
         (takes_the_unknown, "Missing"),
+        (takes_many_unknown, "Missing"),
         (退款, "Give @tool a name"),
         (yields, "not yield"),
         ("refund", "by keyword"),

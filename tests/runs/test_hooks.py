@@ -225,6 +225,14 @@ def test_a_wrong_hook_or_option_is_a_system_check_with_a_hint(install, members, 
     assert hint in message.hint
 
 
+def test_a_hook_may_be_annotated_with_what_only_a_type_checker_imports(install):
+    class Desk(api.Assistant):
+        def get_instructions(self, run: Missing) -> Missing: ...  # noqa: F821
+
+    install(Desk)
+    assert not [each for each in checks.run_checks(tags=["unbroken"]) if each.is_serious()]
+
+
 def test_a_wrong_path_is_a_system_check(settings):
     settings.UNBROKEN = {
         "ASSISTANTS": {"a": "nowhere.Desk", "b": "json.loads"},

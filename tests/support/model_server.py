@@ -77,7 +77,7 @@ def history_fault(messages):
                 return "a call id used twice"
             try:
                 json.loads(each["function"]["arguments"]).keys()
-            except (ValueError, AttributeError):
+            except ValueError, AttributeError:
                 return "arguments that are not a JSON object"
             seen.add(each["id"])
             open_calls.add(each["id"])

@@ -15,7 +15,7 @@ from sessions_app.tools.arguments import as_meant, parse_arguments
 class Line(pydantic.BaseModel):
     sku: str
     sizes: list[int] = []
-    parts: list["Line"] = []
+    parts: list[Line] = []
 
 
 @tool

@@ -24,7 +24,7 @@ class Body:
         self._files.append(file.data)
         return f"data:{file.media_type};base64,{self._mark}"
 
-    def holding(self, value: Any) -> "bytes | Body":
+    def holding(self, value: Any) -> bytes | Body:
         encoded = msgspec.json.encode(value)
         if not self._files:
             return encoded

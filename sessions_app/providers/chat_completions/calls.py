@@ -66,6 +66,6 @@ def _is_whole(draft: _Draft) -> bool:
         return False
     try:
         msgspec.json.decode("".join(draft.pieces).encode(errors="replace"), type=msgspec.Raw)
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         return False
     return True

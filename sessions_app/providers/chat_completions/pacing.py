@@ -19,7 +19,7 @@ class Alarms:
     def __init__(self) -> None:
         self._sleepers: dict[int, set[Pacer]] = {}
 
-    def sleepers_for(self, seconds: float) -> set["Pacer"]:
+    def sleepers_for(self, seconds: float) -> set[Pacer]:
         due = round((monotonic() + seconds) * 1000)
         if due not in self._sleepers:
             self._sleepers[due] = set()

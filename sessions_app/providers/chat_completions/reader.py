@@ -91,7 +91,7 @@ class Reader:
             if line[:5] == b"data:" and not (self._unparsed or self._error_follows):
                 try:
                     chunk = decode(line[5:])
-                except (ValueError, msgspec.DecodeError, RecursionError):
+                except ValueError, msgspec.DecodeError, RecursionError:
                     pass
                 else:
                     self._take(chunk)

@@ -8,6 +8,11 @@ from typing import Any
 from django.core.exceptions import ImproperlyConfigured
 from pydantic_ai import models
 from pydantic_ai.providers import infer_provider_class
+lazy import boto3
+lazy import httpx2
+lazy from botocore import UNSIGNED
+lazy from botocore.config import Config
+lazy from pydantic_ai.providers.bedrock import BedrockProvider
 
 from ...conf import Model
 from .. import address
@@ -53,8 +58,6 @@ class Client:
         return models.infer_model(self._model.model, lambda _: provider)
 
     def _over_httpx(self) -> Any:
-        import httpx2
-
         client = httpx2.AsyncClient(
             timeout=httpx2.Timeout(READ_SECONDS, connect=address.CONNECT_SECONDS),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=100),
@@ -67,11 +70,6 @@ class Client:
         return provider(api_key=self._key or NO_KEY, base_url=url, http_client=client)
 
     def _bedrock(self) -> Any:
-        import boto3
-        from botocore import UNSIGNED
-        from botocore.config import Config
-        from pydantic_ai.providers.bedrock import BedrockProvider
-
         options = Config(
             signature_version=UNSIGNED if self._key else "v4",
             retries={"total_max_attempts": 1},

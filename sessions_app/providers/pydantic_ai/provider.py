@@ -59,7 +59,7 @@ class PydanticAI:
                         async for event in reply:
                             if (output := output_of(event)) is not None:
                                 yield output
-                    except (asyncio.CancelledError, GeneratorExit):
+                    except asyncio.CancelledError, GeneratorExit:
                         _hang_up(reply)
                         raise
                     pieces.append(reply.get())

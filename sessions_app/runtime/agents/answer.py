@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 pydantic_ai.BANNER_ENABLED = False
 
 
-async def answer(run: "Run", instructions: str, tools: Mapping[str, Tool], output: Any, opening: str) -> Any:
+async def answer(run: Run, instructions: str, tools: Mapping[str, Tool], output: Any, opening: str) -> Any:
     """Returns the agent's output. `tools` are ours, which it gets beside its own."""
     agent, deps = run.assistant.agent, await run.host.hook("get_deps")
     if fault := next(faults_of(agent), None):
@@ -73,7 +73,7 @@ async def answer(run: "Run", instructions: str, tools: Mapping[str, Tool], outpu
     return result.output
 
 
-async def _begin(run: "Run", tools: Mapping[str, Tool]) -> tuple[int, list[str]]:
+async def _begin(run: Run, tools: Mapping[str, Tool]) -> tuple[int, list[str]]:
     """The log's last event and the names of our tools, as they were when the agent first started."""
 
     async def names() -> list[str]:
@@ -84,7 +84,7 @@ async def _begin(run: "Run", tools: Mapping[str, Tool]) -> tuple[int, list[str]]
     return operation.began.after, first_names
 
 
-def _conversation(run: "Run", earlier: list[Turn], after: int) -> tuple[Any, list[ModelMessage]]:
+def _conversation(run: Run, earlier: list[Turn], after: int) -> tuple[Any, list[ModelMessage]]:
     """The prompt and what came before it. Calls that Continue retold, or that `answer` made, follow it."""
     if (so_far := sendable(run.turn_until(after))).used_tools:
         with_calls = replace(so_far, steps=[step for step in so_far.steps if step.calls])

@@ -40,7 +40,7 @@ CANNOT_BE_DEFERRED = "Not run: nothing here can give this call its result later.
 class AgentCalls:
     """Takes the tool calls of one run of an agent through the log, so that a replay repeats none."""
 
-    def __init__(self, run: "Run", replies: Replies) -> None:
+    def __init__(self, run: Run, replies: Replies) -> None:
         self.stored: set[str] = set()  # the names of the tools whose calls come to `make`
         self._run = run
         self._replies = replies

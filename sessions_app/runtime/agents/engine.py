@@ -40,7 +40,7 @@ class Durability(durable.BaseDurabilityCapability[Any]):
         },
     )
 
-    def __init__(self, run: "Run", replies: Replies) -> None:
+    def __init__(self, run: Run, replies: Replies) -> None:
         super().__init__(name="agent")
         self._is_guest = run.operations.log.session.guest
         self._backend = _Backend(run, replies, AgentCalls(run, replies))
@@ -49,7 +49,7 @@ class Durability(durable.BaseDurabilityCapability[Any]):
     def in_durable_context(self) -> bool:
         return True
 
-    def get_durable_operation_backend(self) -> "_Backend":
+    def get_durable_operation_backend(self) -> _Backend:
         return self._backend
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
@@ -108,12 +108,12 @@ class _Listed(WrapperToolset[Any]):
 
 
 class _Backend(durable.DurableOperationBackend[Any]):
-    def __init__(self, run: "Run", replies: Replies, calls: AgentCalls) -> None:
+    def __init__(self, run: Run, replies: Replies, calls: AgentCalls) -> None:
         self.calls = calls
         self._run = run
         self._replies = replies
 
-    def bind(self, operation: Operation) -> "_Bound":
+    def bind(self, operation: Operation) -> _Bound:
         return _Bound(operation, self._perform)
 
     def config_for_tool(self, operation: Operation, *, tool: object | None, tool_name: str) -> Any:

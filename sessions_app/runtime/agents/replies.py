@@ -47,7 +47,7 @@ class EntryModel(Model):
 class Replies:
     """Gives one run of an agent its model's responses: stored ones in a replay, and otherwise new."""
 
-    def __init__(self, run: "Run", earlier: list[Turn], opening: str) -> None:
+    def __init__(self, run: Run, earlier: list[Turn], opening: str) -> None:
         self.last_text = ""
         self._run = run
         self._earlier = earlier

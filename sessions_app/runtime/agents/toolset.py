@@ -18,7 +18,7 @@ ANY_OBJECT = SchemaValidator(core_schema.dict_schema())  # a call checks its own
 
 
 class OurTools(AbstractToolset[Any]):
-    def __init__(self, run: "Run", replies: Replies, tools: Mapping[str, Tool | None]) -> None:
+    def __init__(self, run: Run, replies: Replies, tools: Mapping[str, Tool | None]) -> None:
         self._run = run
         self._replies = replies
         self._tools = tools

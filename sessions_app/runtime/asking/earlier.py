@@ -29,7 +29,7 @@ class Sized(msgspec.Struct):
     tokens: int  # estimated
 
     @classmethod
-    def of(cls, turn: Turn) -> "Sized":
+    def of(cls, turn: Turn) -> Sized:
         # Without the extras: a signature is long, and is not read as text.
         steps = [
             (
@@ -50,7 +50,7 @@ class Past(msgspec.Struct):
     short: Sized  # with its tools' outputs cut short
 
     @classmethod
-    def of(cls, position: int, turn: Turn, keep_whole: bool = True) -> "Past":
+    def of(cls, position: int, turn: Turn, keep_whole: bool = True) -> Past:
         short = Sized.of(with_outputs_cut(turn, SHORT_OUTPUT_BYTES))
         return cls(position, Sized.of(turn) if keep_whole and turn.used_tools else short, short)
 
@@ -69,7 +69,7 @@ class Earlier(msgspec.Struct):
     last_error: str = ""  # the code with which the newest turn ended
     files_told: set[str] = set()  # the ids of those that the user knows to have been left out
 
-    def with_turns(self, turns: Sequence[Turn]) -> "Earlier":
+    def with_turns(self, turns: Sequence[Turn]) -> Earlier:
         told = filter(None, map(as_told, turns))
         return replace(self, turns=[Past.of(*each) for each in enumerate(told)], unread=0)
 

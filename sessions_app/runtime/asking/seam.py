@@ -8,7 +8,8 @@ pass a cut answer off as whole. So nothing of the new reply is let through until
 import re
 from bisect import bisect_left
 from enum import Enum
-from os.path import commonprefix
+from itertools import takewhile
+from operator import eq
 
 from ...protocol.text import byte_length
 
@@ -120,6 +121,6 @@ class Seam:
     def _without_spaces(self, piece: str) -> str:
         if not self._spaces:
             return piece
-        shared = len(commonprefix([piece, self._spaces]))  # noqa: RUF071
+        shared = sum(takewhile(bool, map(eq, piece, self._spaces, strict=False)))
         self._spaces = self._spaces[shared:] if shared == len(piece) else ""
         return piece[shared:]

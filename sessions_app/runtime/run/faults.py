@@ -23,7 +23,7 @@ def raised_again(fault: Fault) -> Exception:
         if not issubclass(kind, Exception):
             raise TypeError
         error: Exception = kind.__new__(kind)
-    except (ImportError, AttributeError, TypeError, ValueError):
+    except ImportError, AttributeError, TypeError, ValueError:
         return RuntimeError(f"{fault.type}: {' '.join(map(str, fault.args))}")
     error.args = tuple(fault.args)
     vars(error).update(fault.attributes)

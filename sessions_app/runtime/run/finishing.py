@@ -5,10 +5,11 @@ transaction, so after a crash either both are committed, or another worker claim
 """
 
 import asyncio
+import inspect
 import logging
 from typing import TYPE_CHECKING
 
-from asgiref.sync import async_to_sync, iscoroutinefunction
+from asgiref.sync import async_to_sync
 
 from ...errors import Unavailable
 from ...models import Session
@@ -25,7 +26,7 @@ logger = logging.getLogger(__name__)
 TRIES = 5  # that meet an outage or a deadlock, each after the database has answered again
 
 
-async def finish(run: "Run") -> None:
+async def finish(run: Run) -> None:
     """Call the hook, and let go of the session. A hook that raises is logged, and its writes undone."""
     session = run.operations.log.session
     for tried in range(TRIES):
@@ -55,9 +56,9 @@ async def let_go(session: Session) -> None:
             await asyncio.sleep(db.RETRY_SECONDS)
 
 
-def _once(run: "Run", session: Session, again: bool) -> None:
+def _once(run: Run, session: Session, again: bool) -> None:
     hook = run.assistant.finished
     with hosts_transaction(lock_at_once=again):
         claims.require_held(session)  # an earlier try may have committed without our hearing of it
-        (async_to_sync(hook) if iscoroutinefunction(hook) else hook)(run, log.snapshot(session))
+        (async_to_sync(hook) if inspect.iscoroutinefunction(hook) else hook)(run, log.snapshot(session))
         claims.release(session)

@@ -2,13 +2,14 @@
 
 import contextlib
 import contextvars
+import inspect
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 from typing import Any
 
-from asgiref.sync import async_to_sync, iscoroutinefunction, sync_to_async
+from asgiref.sync import async_to_sync, sync_to_async
 from django.utils import timezone, translation
 
 from ... import assistants
@@ -62,7 +63,7 @@ class Host:
         job = Job(
             name,
             partial(function, *args, **kwargs),
-            iscoroutinefunction(function),
+            inspect.iscoroutinefunction(function),
             self._hook_thread,
             self._enter,
         )
@@ -112,7 +113,7 @@ class Host:
 
     def _manager(self) -> Any:
         activate = self._assistant.activate
-        manager = (async_to_sync(activate) if iscoroutinefunction(activate) else activate)(self._run)
+        manager = (async_to_sync(activate) if inspect.iscoroutinefunction(activate) else activate)(self._run)
         if not hasattr(manager, "__enter__") and not isinstance(manager, AbstractAsyncContextManager):
             raise TypeError(f"{type(self._assistant).__name__}.activate must return a context manager.")
         return manager

@@ -37,7 +37,7 @@ class Pause(enum.Enum):
     HANDING_OVER = "another worker is to go on with it"
 
 
-enclosing: ContextVar["Operation | None"] = ContextVar("operation", default=None)
+enclosing: ContextVar[Operation | None] = ContextVar("operation", default=None)
 
 
 class Operations:
@@ -57,7 +57,7 @@ class Operations:
         self._news = asyncio.Event()
         self._pausing: asyncio.Task[None] | None = None
 
-    def operation(self, kind: str, name: str = "", ref: str = "") -> "Operation":
+    def operation(self, kind: str, name: str = "", ref: str = "") -> Operation:
         if outer := enclosing.get():
             raise RuntimeError(
                 f"A {outer.kind} is not run again once it has ended, so it cannot contain a {kind}."

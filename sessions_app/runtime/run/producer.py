@@ -61,7 +61,7 @@ class ProducerContext:
     files: Sequence[OpenableFile] = ()  # the prompt's
 
 
-async def produce(run: "Run") -> FinishReason:
+async def produce(run: Run) -> FinishReason:
     operation = run.operations.operation("producer")
     reason: FinishReason = await operation.perform(
         _Production(run, operation).run, before=operation.take_floor
@@ -72,7 +72,7 @@ async def produce(run: "Run") -> FinishReason:
 class _Production:
     """Reads a `PRODUCER` generator to its end, and writes what it yields to the log."""
 
-    def __init__(self, run: "Run", operation: Operation) -> None:
+    def __init__(self, run: Run, operation: Operation) -> None:
         self._run = run
         self._operation = operation
         self._operations = run.operations

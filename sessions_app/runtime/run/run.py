@@ -33,6 +33,7 @@ from .emitted import Extra
 from .host import Host
 from .operations import Operations
 from .values import Misfit, Shape, as_json
+lazy from .. import agents  # it needs an extra
 
 
 class Run:
@@ -134,8 +135,6 @@ class Run:
             extras.show(self._log, "tools_missing", missing)
         system = toolbox.added_to(system)
         if self.assistant.agent is not None:
-            from .. import agents  # it needs an extra
-
             result = await agents.answer(self, system, toolbox, kind, opening)
         else:
             shape = None if kind is None else Shape(kind)

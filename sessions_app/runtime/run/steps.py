@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 import msgspec
-from asgiref.sync import iscoroutinefunction, sync_to_async
+from asgiref.sync import sync_to_async
 from django.db.models import QuerySet
 
 from ... import tracing
@@ -49,7 +49,7 @@ async def _carry_out(
     try:
         operation.mark(may_have_run=True)
         await operations.gate()
-        is_async = iscoroutinefunction(function)
+        is_async = inspect.iscoroutinefunction(function)
         work = partial(_run_async if is_async else _run_sync, function)
         job = host.start(f"session={operations.log.session.id} The step {name}", work, is_async)
         result = await job.result()

@@ -39,7 +39,7 @@ WHY_EMPTY = {
 
 
 async def generate(
-    run: "Run", instructions: str, tools: Mapping[str, Tool], shape: Shape | None, opening: str = ""
+    run: Run, instructions: str, tools: Mapping[str, Tool], shape: Shape | None, opening: str = ""
 ) -> Any:
     if shape:
         instructions = f"{instructions}\n\n{AS_JSON.format(json.dumps(shape.schema))}".lstrip()

@@ -5,18 +5,17 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db.models import Model, QuerySet
+lazy import pydantic  # slow to import, and many sites check nothing
+lazy from pydantic_core import PydanticSerializationError, to_json
 
 from ...protocol.schemas import misfit
 from ...protocol.text import clean_json
 from ...tools.arguments import MOST_DEPTH, nested_too_deeply
 from ...tools.loose_json import read_json
-
-if TYPE_CHECKING:
-    import pydantic
 
 MISTAKES_TOLD = 10
 FENCED = re.compile(r"```(?:json)?(.*?)```", re.DOTALL)
@@ -28,8 +27,6 @@ class Misfit(ValueError):
 
 def as_json(value: Any) -> Any:
     """The value as a replay will get it, so that the first run gets the same. Raises `TypeError`."""
-    from pydantic_core import PydanticSerializationError, to_json
-
     try:
         plain = json.loads(to_json(clean_json(value), fallback=_simpler, inf_nan_mode="null"))
     except (PydanticSerializationError, ValueError, RecursionError) as error:
@@ -54,8 +51,6 @@ class Shape:
 
     def fit(self, value: Any) -> Any:
         """An instance of the type, from JSON or from another instance."""
-        import pydantic
-
         if not self._adapter:
             if mistake := misfit(value, self.schema):
                 raise Misfit(mistake)
@@ -87,13 +82,13 @@ def _readings(text: str) -> Iterator[Any]:
         try:
             if candidate.strip():
                 yield read_json(candidate)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             continue
     if text.strip():
         yield text.strip()  # such as one word of a `Literal`, without its quotes
 
 
-def _adapter(kind: Any) -> "pydantic.TypeAdapter[Any]":
+def _adapter(kind: Any) -> pydantic.TypeAdapter[Any]:
     try:
         return _cached_adapter(kind)
     except TypeError:  # its annotations cannot be hashed
@@ -101,7 +96,5 @@ def _adapter(kind: Any) -> "pydantic.TypeAdapter[Any]":
 
 
 @lru_cache(256)
-def _cached_adapter(kind: Any) -> "pydantic.TypeAdapter[Any]":
-    import pydantic  # slow to import, and many sites check nothing
-
+def _cached_adapter(kind: Any) -> pydantic.TypeAdapter[Any]:
     return pydantic.TypeAdapter(kind)

@@ -1,6 +1,6 @@
 """From whatever a `PRODUCER` generator yields to an event that can be stored, or to an error."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -16,7 +16,6 @@ from .emitted import Extra, checked_data
 MOST_TOKENS = 10**12
 
 Yielded = Delta | ToolStart | ToolResult | Usage | Working | Done | Error | Data | Extra
-Kind = TypeVar("Kind", bound=msgspec.Struct)
 
 
 class BadProducer(ProviderError):
@@ -68,7 +67,7 @@ def possible(usage: Usage) -> Usage:
     return usage
 
 
-def _as_stored(event: Kind) -> Kind:
+def _as_stored[Kind: msgspec.Struct](event: Kind) -> Kind:
     """The event as a reader of the log would get it. Making one checks none of its fields."""
     try:
         plain: Any = clean_json(msgspec.to_builtins(event))

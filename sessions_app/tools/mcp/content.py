@@ -45,7 +45,7 @@ def _repeats(structured: Any, content: list[types.ContentBlock]) -> bool:
         if isinstance(structured, dict) and list(structured) == ["result"]
         else structured
     )
-    if isinstance(bare, list) and 0 < len(bare) == len(texts) and all(map(_says, texts, bare)):
+    if isinstance(bare, list) and 0 < len(bare) == len(texts) and all(map(_says, texts, bare, strict=False)):
         return True
     return any(_says(text, structured) or _says(text, bare) for text in texts)
 
@@ -53,5 +53,5 @@ def _repeats(structured: Any, content: list[types.ContentBlock]) -> bool:
 def _says(text: str, value: Any) -> bool:
     try:
         return bool(text == value or json.loads(text) == value)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False

@@ -84,7 +84,7 @@ class Encoder(ABC):
             try:
                 for record in run:
                     self._apply(record.id, record.event, deltas)
-            except (InvalidLog, msgspec.DecodeError):
+            except InvalidLog, msgspec.DecodeError:
                 self._send_deltas(deltas)
                 self.lose(DAMAGED)
                 return

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 
@@ -19,7 +19,6 @@ MOST_TOOLS = 128  # as many as OpenAI's API takes
 FRONT_END_BYTES = 2**18
 
 Key = Annotated[str, msgspec.Meta(min_length=1, max_length=KEY_LENGTH)]
-Shape = TypeVar("Shape", bound=msgspec.Struct)
 
 
 class Unsupported(BadRequest):
@@ -49,7 +48,7 @@ class Options(msgspec.Struct, kw_only=True):
         return front_end_of([*tools, *own], [self.system, self.instructions, *system])
 
 
-def exactly(value: Any, shape: type[Shape]) -> Shape:
+def exactly[Shape: msgspec.Struct](value: Any, shape: type[Shape]) -> Shape:
     """Refuse any field beyond the shape's, unless it is empty."""
     result = converted(value, shape)
     for name, given in value.items():

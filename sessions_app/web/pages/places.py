@@ -26,7 +26,7 @@ class Embedding(NamedTuple):
 def embedding(request: HttpRequest, assistant_name: str | None, data: str) -> Embedding:
     try:
         fields = json.loads(data)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         fields = None
     if not isinstance(fields, dict):
         raise BadRequest("data must be a JSON object.")

@@ -271,7 +271,7 @@ def more_answers_than_descriptors(arena):
             outcomes.append(reply.status_code)
             if reply.is_success:
                 arena.stall(raw_request(f"/sessions/{reply.json()['id']}/stream"))
-        except (httpx.TransportError, OSError):
+        except httpx.TransportError, OSError:
             outcomes.append("reset")
     time.sleep(2)
     assert "reset" not in outcomes, tally(outcomes)

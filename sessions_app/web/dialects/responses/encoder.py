@@ -52,7 +52,7 @@ class ResponseEncoder(Encoder):
     def sequence_number(self) -> int:
         return self._sequence_number
 
-    def copy_for(self, session: Session) -> "ResponseEncoder":
+    def copy_for(self, session: Session) -> ResponseEncoder:
         """One that goes on by itself, and knows the session's row as it is now."""
         twin = copy(self)
         twin.session, twin._queued = session, session.phase == Phase.QUEUED
@@ -66,7 +66,7 @@ class ResponseEncoder(Encoder):
     def mute(self) -> None:
         self.starting_after = math.inf
 
-    def successor(self) -> "ResponseEncoder":
+    def successor(self) -> ResponseEncoder:
         successor = ResponseEncoder(self.session, self._fold.answer, self.cursor)
         successor.previous_id = self.id
         return successor

@@ -70,7 +70,7 @@ class InputItem(msgspec.Struct):
         try:
             is_text = call.input["schema"].get("type") == "string"
             return Value(call.id, text if is_text else msgspec.json.decode(text))
-        except (msgspec.DecodeError, RecursionError):
+        except msgspec.DecodeError, RecursionError:
             return Value(call.id, text)
 
     def in_short(self) -> Json:
