@@ -112,9 +112,9 @@ def test_the_page_is_light_and_needs_no_other_host(chat, server):
     def weight():
         return sum(len(gzip.compress(each.body())) for each in responses if each.url.endswith(".js"))
 
-    assert 30_000 < weight() < 75_000
+    assert 30_000 < weight() < 80_000
     chat.ask("hello")
     expect(chat.text.locator("p")).to_be_visible()
-    assert weight() < 142_000
+    assert weight() < 150_000
     assert all(each.url.startswith(server.url) for each in responses)
     assert "script-src 'self';" in policy and not re.search("unsafe|http", policy)

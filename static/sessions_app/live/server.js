@@ -1,6 +1,6 @@
 // Requests to the server: their addresses, whom they are for, and their CSRF token.
 
-import { createParser } from "../vendor/eventsource-parser/index.js";
+import { createParser } from "../vendor/eventsource-parser/parse.js";
 
 const REQUEST_MS = 20_000;
 const KEEPALIVE_CHARACTERS = 15_000; // browsers allow 64 KB in all to outlive a page

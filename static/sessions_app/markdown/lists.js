@@ -17,7 +17,7 @@ function keepNumbers({ tokens }) {
 export function lists(markdown) {
   markdown.use(tasklist, { label: false, itemClass: "ub-task", containerClass: "ub-tasks" });
   markdown.core.ruler.after("block", "list_numbers", keepNumbers);
-  // Without the plugin's ids, which would repeat on a page of many answers.
+  // With a name for screen readers, and the space after it that the plugin takes away.
   markdown.renderer.rules.checkbox_input = (tokens, index) => {
     const name = markdown.utils.escapeHtml(
       tokens
@@ -25,6 +25,6 @@ export function lists(markdown) {
         .join("")
         .trim(),
     );
-    return `<input type="checkbox" disabled${tokens[index].attrGet("checked") ? " checked" : ""} aria-label="${name}">`;
+    return `<input type="checkbox" disabled${tokens[index].attrGet("checked") ? " checked" : ""} aria-label="${name}"> `;
   };
 }
