@@ -37,9 +37,11 @@ class SessionList(ChangeList):
         """If a filter keeps much, such as a large scope, this spares sorting all that it keeps."""
         if self.result_count <= NEWEST or ORDER_VAR in self.params:
             return None
-        newest_first = Session.objects.order_by("-created_at", "-id")
-        if not (edge := newest_first.values_list("created_at", flat=True)[NEWEST:].first()):
+        # By the time alone: with the id too, SQLite would sort the whole table and not read the index.
+        times = Session.objects.order_by("-created_at").values_list("created_at", flat=True)
+        if not (edge := times[NEWEST:].first()):
             return None
+        newest_first = Session.objects.order_by("-created_at", "-id")
         kept = matching.any_row(self.queryset.filter(id=OuterRef("id")))
         ids = newest_first.filter(kept, created_at__gt=edge).values_list("id", flat=True)
         end = self.page_num * self.list_per_page
