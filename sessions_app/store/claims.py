@@ -17,13 +17,15 @@ from .progress import Progress
 AT_ONCE = 50
 
 _SESSIONS = sql.table(Session)
+# As Django words the condition of the index. SQLite would not see that another wording means the same.
+_IS_FREE = "free = 1" if sql.SQLITE else "free"
 # A background session in one of these phases takes one of `MAX_BACKGROUND` places when it is claimed.
 _NEEDS_A_PLACE = (Phase.QUEUED, Phase.WAITING)
 
 
 def _free(background: bool, phase: Phase) -> str:
     return (
-        f"SELECT * FROM (SELECT id, phase, background, true FROM {_SESSIONS} WHERE free"
+        f"SELECT * FROM (SELECT id, phase, background, true FROM {_SESSIONS} WHERE {_IS_FREE}"
         f" AND background = {background} AND phase = '{phase}' ORDER BY created_at LIMIT {AT_ONCE}) oldest"
     )
 
