@@ -13,7 +13,7 @@ NAMES = {
     "peer-tls": "The usual peer, TLS model",
     "postgres-tls": "Unbroken in a host, PostgreSQL, TLS model",
 }
-FIRST_RUNG = {"peer": 350, "tuned": 1238, "sqlite": 564, "token": 658, "peer-tls": 285, "postgres-tls": 380}
+FIRST_RUNG = {"peer": 350, "tuned": 1238, "sqlite": 487, "token": 597, "peer-tls": 285, "postgres-tls": 380}
 STEP = 1.05
 MOST_RUNGS = 12
 
