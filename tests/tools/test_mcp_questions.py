@@ -1,15 +1,24 @@
-"""A question that names no call never reaches the wrong user."""
+"""A question that names no call never reaches the wrong user, and no server's process is left behind."""
 
 import asyncio
+import os
 import sys
 import uuid
 from pathlib import Path
 
+import psutil
 import pytest
 
 from sessions_app.conf import McpServer
 from sessions_app.tools import ToolContext, ToolError
-from sessions_app.tools.mcp import McpTools
+from sessions_app.tools.mcp import McpTools, connection
+
+SERVER = str(Path(__file__).with_name("asking_mcp.py"))
+
+
+def children_with(argument):
+    found = psutil.process_iter(["ppid", "cmdline"], ad_value=())
+    return [each for each in found if each.info["ppid"] == os.getpid() and argument in each.info["cmdline"]]
 
 
 @pytest.fixture
@@ -18,10 +27,14 @@ async def asked():
 
 
 @pytest.fixture
-async def start(asked):
-    source = McpTools(
-        "old", McpServer(command=[sys.executable, str(Path(__file__).with_name("asking_mcp.py"))])
-    )
+async def source():
+    source = McpTools("old", McpServer(command=[sys.executable, SERVER]))
+    yield source
+    await source.close()
+
+
+@pytest.fixture
+async def start(source, asked):
     tools = {tool.name: tool for tool in await source.tools()}
 
     def start(name, user):
@@ -32,8 +45,7 @@ async def start(asked):
         tool, context = tools[f"old_{name}"], ToolContext(user, uuid.uuid4(), uuid.uuid4(), "call", ask=ask)
         return asyncio.create_task(tool.function(thing=user, **{tool.context_parameter: context}))
 
-    yield start
-    await source.close()
+    return start
 
 
 async def test_each_user_gets_their_own_question(start, asked):
@@ -69,3 +81,38 @@ async def test_one_user_gets_only_a_share_of_the_connections(start, asked):
         call.cancel()
     await asyncio.wait([*calls, answer])
     assert (whose, answer.cancelled()) == ("bob", True)
+
+
+@pytest.mark.parametrize("turns_of_the_loop", range(8))
+async def test_closing_ends_a_process_whose_connection_is_already_closing(
+    source, start, asked, turns_of_the_loop
+):
+    for _ in range(2):  # the second call has a connection of its own, which closes after it
+        call = start("paint", "alice")
+        (await asked.get())[2].set_result({"colour": "red"})
+        processes = children_with(SERVER)
+        await call
+    for _ in range(turns_of_the_loop):
+        await asyncio.sleep(0)
+    try:
+        await asyncio.wait_for(source.close(), 20)
+        assert [each.is_running() for each in processes] == [False, False]
+    finally:
+        for each in filter(psutil.Process.is_running, processes):
+            each.kill()
+
+
+@pytest.mark.parametrize(("seconds", "timed_out"), [(0.3, True), (600, False)])
+async def test_a_server_that_never_answers_is_ended_by_the_timeout_or_by_closing(
+    monkeypatch, caplog, seconds, timed_out
+):
+    monkeypatch.setattr(connection, "ANSWER_SECONDS", seconds)
+    silent = "import sys; sys.stdin.read()"
+    source = McpTools("silent", McpServer(command=[sys.executable, "-c", silent]))
+    listing = asyncio.create_task(source.tools())
+    if not timed_out:
+        while not children_with(silent):
+            await asyncio.sleep(0.01)
+        await source.close()
+    assert (await listing, children_with(silent)) == ([], [])
+    assert ("not available (TimeoutError)" in caplog.text) == timed_out

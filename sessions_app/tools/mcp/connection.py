@@ -4,10 +4,12 @@ import asyncio
 import contextlib
 import contextvars
 import logging
+import math
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import anyio
 import httpx2
 import mcp
 from mcp import types
@@ -53,6 +55,8 @@ class Connection:
         self._retired = False
         self._client: mcp.Client | None = None
         self._settled = asyncio.Event()  # it has connected or failed
+        self._closing = asyncio.Event()
+        self._opening = anyio.move_on_after(ANSWER_SECONDS)
         self.listed: list[types.Tool] = []
         self.instructions = ""
         self.throttled = False  # the latest response was a 429
@@ -78,8 +82,14 @@ class Connection:
     def retire(self) -> None:
         """Close it once the calls that are on it have ended: one call's trouble is not theirs."""
         self._retired = True
-        if not self._calls and not self.task.cancelling():
-            self.task.cancel()
+        if not self._calls:
+            self.close()
+
+    def close(self) -> None:
+        """Not by cancelling the task: that can cut the SDK's shutdown short, and leak the process."""
+        self._closing.set()
+        if not self._settled.is_set():
+            self._opening.cancel()
 
     async def read_list(self) -> None:
         listed, cursor = [], None
@@ -120,12 +130,15 @@ class Connection:
 
     async def _hold(self, name: str) -> None:
         try:
-            async with asyncio.timeout(ANSWER_SECONDS) as patience, self._connect() as client:
-                self._client, self.instructions = client, client.instructions or ""
-                await self.read_list()
-                patience.reschedule(None)
-                self._settled.set()
-                await asyncio.Future()
+            with self._opening:
+                async with self._connect() as client:
+                    self._client, self.instructions = client, client.instructions or ""
+                    await self.read_list()
+                    self._opening.deadline = math.inf
+                    self._settled.set()
+                    await self._closing.wait()
+            if not self._closing.is_set():
+                raise TimeoutError
         except Exception as error:
             log_failure(name, error)
         finally:

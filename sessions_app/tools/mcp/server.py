@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+from collections.abc import Callable
 from functools import partial
 from time import monotonic
 from typing import Any
@@ -35,7 +36,7 @@ class McpTools:
         self._server = server
         self._tools: list[Tool] = []
         self._shared: Connection | None = None
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: dict[asyncio.Task[None], Callable[[], object]] = {}  # each with the way to end it
         self._failed_at: float | None = None
         self._askers: set[str] = set()
         self._alone: list[Any] = []  # the user of each call that has a connection to itself
@@ -54,20 +55,21 @@ class McpTools:
         return self._tools
 
     async def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
+        for end in self._tasks.values():
+            end()
         if self._tasks:
             await asyncio.wait(self._tasks)
 
     def _connect(self) -> Connection:
         if not self._shared or self._shared.ended:
             self._shared = self._new_connection()
-            self._keep(asyncio.create_task(self._watch(self._shared), context=contextvars.Context()))
+            watching = asyncio.create_task(self._watch(self._shared), context=contextvars.Context())
+            self._keep(watching, watching.cancel)
         return self._shared
 
     def _new_connection(self) -> Connection:
         connection = Connection(self._name, self._server, self._askers)
-        self._keep(connection.task)
+        self._keep(connection.task, connection.close)
         return connection
 
     async def _connected(self) -> Connection | None:
@@ -79,9 +81,9 @@ class McpTools:
             self._take_list(connection)
         return connection
 
-    def _keep(self, task: asyncio.Task[None]) -> None:
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+    def _keep(self, task: asyncio.Task[None], end: Callable[[], object]) -> None:
+        self._tasks[task] = end
+        task.add_done_callback(self._tasks.pop)
 
     async def _watch(self, connection: Connection) -> None:
         if not await connection.opened():
