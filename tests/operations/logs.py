@@ -3,7 +3,9 @@
 import time
 import uuid
 
-from sessions_app.models import Conversation, Session, UsageRecord
+from django.db import transaction
+
+from sessions_app.models import Conversation, Event, Session, UsageRecord
 from sessions_app.protocol import events
 from sessions_app.protocol.events import (
     Done,
@@ -94,6 +96,14 @@ def ended(timed, owner=None, prompt="hello", days_ago=0.001, conversation=None, 
     session = Session.objects.get(id=row["id"])
     Conversation.objects.filter(id=conversation.id).update(updated_at=session.ended_at)
     UsageRecord.objects.filter(session_id=session.id).update(**_columns(UsageRecord, fields))
+    return session
+
+
+@transaction.atomic  # or a worker may pack the rows first
+def damaged(timed, lost, garbled):
+    session = ended(timed)
+    Event.objects.filter(session=session, number=lost).delete()
+    Event.objects.filter(session=session, number=garbled).update(data="{oops")
     return session
 
 

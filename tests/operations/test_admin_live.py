@@ -102,10 +102,7 @@ def stored(server, call):
 
 
 def test_the_player_carries_unknown_events_and_a_damaged_log(page, server):
-    session = stored(server, "ended(INTERRUPTED)")
-    where = f"session_id = '{session.replace('-', '')}'"
-    server.site.sql(f"DELETE FROM sessions_app_event WHERE {where} AND number = 4")
-    server.site.sql(f"UPDATE sessions_app_event SET data = '{{oops' WHERE {where} AND number = 10")
+    session = stored(server, "damaged(INTERRUPTED, lost=4, garbled=10)")
     page.goto(page_of(session))
     expect(page.locator(".ua-player output")).to_contain_text("event 17 of 17")
     for position in range(1, 18):
