@@ -42,6 +42,16 @@ def _leave_pool(database: Any) -> None:
     database.settings_dict = {**database.settings_dict, "OPTIONS": options, "CONN_MAX_AGE": None}
 
 
+@contextlib.contextmanager
+def wrapping(database: Any, wrapper: Callable[..., Any]) -> Iterator[None]:
+    """Django's `execute_wrapper` removes the last wrapper, which may be one that the host added meanwhile."""
+    database.execute_wrappers.append(wrapper)
+    try:
+        yield
+    finally:
+        database.execute_wrappers.remove(wrapper)
+
+
 class Connections:
     """Connections outside the project's pool, for some lanes. There is one for each job that runs now.
 
@@ -102,7 +112,7 @@ class Job:
     def run[Result](self, work: Callable[[], Result]) -> Result:
         """Call this on the thread. An outage becomes `Unavailable`."""
         self._started = True
-        with self._lender.lent() as database, outages.refusing(), database.execute_wrapper(self._execute):
+        with self._lender.lent() as database, outages.refusing(), wrapping(database, self._execute):
             self._database = database
             try:
                 if self._given_up:

@@ -8,6 +8,7 @@ from django.db import connection
 from django.db.transaction import atomic, on_commit
 
 from . import db, sqlite
+from .connection import wrapping
 
 
 @contextlib.contextmanager
@@ -36,5 +37,5 @@ def hosts_transaction(lock_at_once: bool = False) -> Iterator[None]:
                         driver.execute("BEGIN IMMEDIATE")
                 return execute(statement, *rest)
 
-            with connection.execute_wrapper(begin_at_a_write):
+            with wrapping(connection, begin_at_a_write):
                 yield

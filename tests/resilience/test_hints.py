@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from sessions_app.runtime.housekeeping import ROUND_SECONDS
 from tests.resilience.support import Reader
 from tests.support.model_server import SILENCE, STOP
 from tests.support.services import Redis
@@ -82,7 +83,10 @@ django.core.management.execute_from_command_line()
 @pytest.mark.slow
 def test_an_idle_worker_barely_touches_the_database(make_site):
     server = make_site().serve(command=["-c", COUNTS_QUERIES, "serve", "--port", "{port}"])
-    time.sleep(1)  # start-up's own housekeeping
-    began, before = time.monotonic(), server.output.count("query")
-    time.sleep(4)
-    assert 0 < server.output.count("query") - before <= 4 * (time.monotonic() - began)
+
+    def queries_seldom():
+        began, before = time.monotonic(), server.output.count("query")
+        time.sleep(ROUND_SECONDS)  # housekeeping comes in bursts, so only a whole round shows the rate
+        return 0 < server.output.count("query") - before <= 4 * (time.monotonic() - began)
+
+    assert wait_for(queries_seldom, 60)  # once start-up's own work is over

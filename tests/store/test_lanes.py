@@ -6,12 +6,15 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 from django.db import DEFAULT_DB_ALIAS, connections
+from django.db.backends.signals import connection_created
 
 from sessions_app.errors import Unavailable
 from sessions_app.store import db, lanes, sql
+from sessions_app.store.connection import Connections, Job
 from sessions_app.store.lanes import Lane, Share
 from sessions_app.store.recycling import clean_connection
 from sessions_app.store.sqlite import WriteTurns
@@ -123,3 +126,30 @@ async def test_a_storage_that_hangs_leaves_a_thread_for_histories(transactional_
 
 async def test_our_threads_use_no_pool(transactional_db):
     assert await db.read(lambda: getattr(connections[DEFAULT_DB_ALIAS], "pool", None)) is None
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_wrapper_that_a_host_adds_to_each_new_connection_stays_and_a_jobs_own_goes():
+    seen, lender = [], Connections()
+
+    def note(execute, statement, *rest):
+        seen.append(statement)
+        return execute(statement, *rest)
+
+    def add_wrapper(connection, **_):
+        connection.execute_wrappers.append(note)
+
+    def two_jobs():
+        for statement in ("SELECT 1", "SELECT 2"):
+            Job(lender).run(partial(sql.rows, statement))
+        with lender.lent() as database:
+            database.close()
+            return database.execute_wrappers
+
+    connection_created.connect(add_wrapper)
+    try:
+        with ThreadPoolExecutor(1) as thread:
+            assert thread.submit(two_jobs).result() == [note]
+    finally:
+        connection_created.disconnect(add_wrapper)
+    assert {"SELECT 1", "SELECT 2"} <= set(seen)
