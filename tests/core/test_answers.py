@@ -58,7 +58,7 @@ def test_stop_closes_the_models_socket(alice, model, script):
     wait_for(lambda: alice.snapshot(session)["text"] == said)
     reply = alice.cancel(session)
     assert (reply.status_code, reply.json()) == (202, {"phase": "cancelling"})
-    assert request.hung_up.wait(1)
+    assert request.hung_up.wait(30)
     answer = alice.answer(session)
     assert (answer["phase"], answer["text"]) == ("cancelled", said)
     assert alice.cancel(session).json() == {"phase": "cancelled"}

@@ -17,6 +17,7 @@ class Proxy(ThreadingTCPServer):
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.links = set()
         self.refusing = False
+        self.loses = None  # how the requests begin whose connections it closes, until `mend`
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def cut(self):
@@ -27,7 +28,7 @@ class Proxy(ThreadingTCPServer):
                 link.request.shutdown(socket.SHUT_RDWR)
 
     def mend(self):
-        self.refusing = False
+        self.refusing, self.loses = False, None
 
     def stall(self):
         """Forward no more of the answers' open streams, and do not close them."""
@@ -51,6 +52,8 @@ class _Link(BaseRequestHandler):
                 if not (data := source.recv(65536)):
                     break
                 if source is self.request:
+                    if (lost := self.server.loses) and data.startswith(lost):
+                        break
                     self.streams = b"/stream?" in data
                     upstream.sendall(data)
                 elif not self.stalled:

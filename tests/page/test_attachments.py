@@ -185,7 +185,7 @@ def test_an_upload_stays_with_its_draft_in_every_tab_and_goes_at_sign_out(open_c
     chat.button(name).click()
     chat.button("Sign out").click()
     expect(tab.page.locator(".ub-attachment")).to_have_count(0)
-    assert "secret" not in remembered(tab)
+    until(tab, lambda: "secret" not in remembered(tab))
 
 
 def test_a_guests_files_come_along_at_sign_in(open_chat, server):

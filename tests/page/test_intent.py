@@ -59,14 +59,16 @@ def test_a_send_after_a_failure_goes_to_the_model_and_branch_that_are_shown(chat
         first = sent["id"]
 
 
-def test_a_stop_that_has_not_arrived_says_so_and_outlives_a_reload(chat, model, alice):
+def test_a_stop_that_has_not_arrived_says_so_and_outlives_a_reload(open_chat, proxy, model, alice):
+    chat = open_chat(at=proxy)
     session = chat.ask(model.script(["Half", SILENCE]))
-    chat.page.route(f"**/sessions/{session}", lambda route: route.abort())
+    proxy.loses = b"DELETE "  # not `page.route`, which lets a keepalive request go once its page has gone
     chat.button("Stop").click()
     expect(chat.trouble).to_contain_text("could not be reached")
     expect(chat.trouble).to_contain_text("will be stopped")
-    chat.go("/healthz").page.unroute(f"**/sessions/{session}")
+    chat.go("/healthz")
     assert alice.snapshot(session)["phase"] == "streaming"
+    proxy.mend()
     chat.go("/")
     assert alice.answer(session)["phase"] == "cancelled"
 

@@ -40,8 +40,9 @@ def page(shared):
 
 
 def emit(page, kind, **fields):
-    page.evaluate("(event) => emit(event)", {"type": kind, **fields})
-    return " ".join(page.locator("unbroken-answer").inner_text().split())
+    """The answer's text at that moment, before a countdown can move."""
+    shown = "(event) => (emit(event), document.querySelector('unbroken-answer').innerText)"
+    return " ".join(page.evaluate(shown, {"type": kind, **fields}).split())
 
 
 def test_asides_leave_the_growing_text_where_it_is(page):

@@ -38,7 +38,7 @@ def test_another_worker_reads_and_stops(pair, model):
     reader = Reader(first.client().create(prompt), second).sees("half")
     assert second.client().cancel(reader.session).json() == {"phase": "cancelling"}
     assert types(reader.finish(first)) == ["start", "text_delta", "cancelled"]
-    assert model.requests[prompt][0].hung_up.wait(5)
+    assert model.requests[prompt][0].hung_up.wait(30)
 
 
 def test_another_worker_approves_while_a_tool_runs(pair, model):

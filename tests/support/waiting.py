@@ -16,7 +16,12 @@ def wait_for(condition, timeout=30, what=None):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
+    """A port that a parallel test does not get while this one's server starts.
+
+    A closed connection keeps it in TIME_WAIT for a minute: a server can bind it, but nobody is offered it.
+    """
+    with socket.create_server(("127.0.0.1", 0)) as probe, socket.create_connection(probe.getsockname()):
+        probe.accept()[0].close()
         return probe.getsockname()[1]
 
 
