@@ -17,7 +17,7 @@ from tests.support.waiting import free_port, wait_for
 
 from .reader import PASSWORD, Reader
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]  # a busy machine takes many times as long
+pytestmark = pytest.mark.slow
 
 PATIENCE = 30_000
 

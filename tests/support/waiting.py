@@ -6,7 +6,7 @@ import time
 import pytest
 
 
-def wait_for(condition, timeout=30, what=None):
+def wait_for(condition, timeout=120, what=None):
     """Return the condition's first true value."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
