@@ -10,6 +10,7 @@ from ..errors import Refusal
 from ..protocol.events import TERMINAL_TYPES, Record
 from ..store import db, log
 from ..store.log import Extent
+from ..store.packs import following
 from ..store.shelves import PAGE_BYTES, PAGE_EVENTS
 from .tasks import forever, spawn
 from .timing import IdleTimer, nap
@@ -139,10 +140,11 @@ class Tails:
         tail = self._tail(session_id, extent)
         tail.readers += 1
         self._review(tail)
+        records: Sequence[Record] = []
         try:
             while True:
                 if cursor < tail.last_id:
-                    records = tail.recent(cursor) or await tail.page(cursor)
+                    records = following(records) or tail.recent(cursor) or await tail.page(cursor)
                     if not records:
                         return
                     cursor = records[-1].id

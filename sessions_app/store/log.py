@@ -14,7 +14,7 @@ from ..protocol.events import TERMINAL_TYPES, Note, Record
 from ..protocol.fold import Answer, Fold
 from ..protocol.phases import LIVE_PHASES, Phase
 from . import shared, sizes, sql
-from .packs import Unpacked
+from .packs import Unpacked, following
 from .shelves import EVENTS
 
 SESSIONS_BYTES = 2**20  # read at once
@@ -82,8 +82,8 @@ def of_type(session_id: UUID, event_type: str) -> Iterator[Record]:
     """Its events of one type, in no fixed order."""
     rows = dict(Event.objects.filter(session=session_id, type=event_type).values_list("number", "data"))
     yield from (Record(number, event_type, data) for number, data in rows.items())
-    cursor = 0
-    while page := EVENTS.packed({session_id: cursor}).get(session_id):
+    cursor, page = 0, None
+    while page := following(page) or EVENTS.packed({session_id: cursor}).get(session_id):
         yield from (record for record in page if record.type == event_type and record.id not in rows)
         cursor = page[-1].id
 
@@ -94,7 +94,8 @@ def readable(session_ids: Iterable[UUID]) -> set[UUID]:
 
 def pages(session_id: UUID, after: int = 0) -> Iterator[Sequence[Record]]:
     """Like `entries`, for a reader that needs only the events."""
-    while records := newer({session_id: after}).get(session_id):
+    records = None
+    while records := following(records) or newer({session_id: after}).get(session_id):
         yield records
         after = records[-1].id
 

@@ -77,9 +77,14 @@ def _unpack(data: bytes, fold: str, count: int) -> _Columns:
 
 
 class Unpacked(Sequence[Record]):
-    """A pack's rows after a cursor. Records are made only for those who ask: a stream needs just `frames`."""
+    """The rows after a cursor in the first of these packs. The others stay compressed until `following`.
 
-    def __init__(self, data: bytes, fold: str, numbers: range, cursor: int) -> None:
+    Records are made only for those who ask: a stream needs just `frames`.
+    """
+
+    def __init__(self, packs: Sequence[tuple[range, bytes]], fold: str, cursor: int) -> None:
+        (numbers, data), *self._later = packs
+        self._fold = fold if self._later else ""
         self._columns = _unpack(data, fold, len(numbers))
         self._bodies = struct.Struct(self._columns.lengths).unpack(self._columns.bodies)
         self._first = numbers.start
@@ -97,6 +102,9 @@ class Unpacked(Sequence[Record]):
     def __iter__(self) -> Iterator[Record]:
         for run in self._runs(self._numbers):
             yield from _records(*run)
+
+    def following(self) -> Unpacked | None:
+        return Unpacked(self._later, self._fold, self._numbers[-1]) if self._later else None
 
     def rows(self) -> Iterator[Row]:
         times, notes = list(accumulate(self._columns.pauses)), self._columns.notes
@@ -122,6 +130,11 @@ class Unpacked(Sequence[Record]):
             if numbers := range(max(start, wanted.start), min(start + count, wanted.stop)):
                 yield kind, bare, numbers, self._bodies[numbers.start - first : numbers.stop - first]
             start += count
+
+
+def following(page: object) -> Unpacked | None:
+    """The next page, if it was read together with this one."""
+    return page.following() if type(page) is Unpacked else None
 
 
 def _records(kind: str, bare: bool, numbers: range, bodies: Sequence[bytes]) -> Iterator[Record]:

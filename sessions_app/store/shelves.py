@@ -7,8 +7,9 @@ So a reader asks for rows first: whatever is missing before them is in a pack by
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, groupby, takewhile
 from operator import itemgetter
+from typing import NamedTuple
 from uuid import UUID
 
 import msgspec
@@ -16,10 +17,11 @@ from django.db.models import Model
 
 from ..models import Event, EventPack, JournalPack, JournalRecord, Pack, Session
 from . import db, sizes, sql
-from .packs import Row, Unpacked
+from .packs import Row, Unpacked, following
 
 PAGE_EVENTS = 256
 PAGE_BYTES = 2**17
+PACKS_AT_ONCE = 8  # they share one read of the fold, which is often larger than all of them
 
 WANTED = (
     "SELECT json_extract(value, '$[0]') AS id, json_extract(value, '$[1]') AS cursor FROM json_each(%s)"
@@ -58,11 +60,21 @@ _PAGES_BY_WALK = f"""
         SELECT json_group_array(json_array({{columns}})) FROM {{table}}
         WHERE session_id = id AND number > cursor AND number <= reached
     )) FROM (SELECT id, cursor, max(reached) AS reached FROM walk WHERE cursor IS NOT NULL GROUP BY id)"""
+_LATER = "FROM {packs} WHERE session_id = wanted.id AND number > cursor"
+_FEW_LATER = f"{_LATER} ORDER BY number LIMIT {PACKS_AT_ONCE}"
+# Without LATERAL, PostgreSQL reckons with a hundred long logs, and may scan the table.
+_FEW_PACKS = (
+    f"{{packs}} pack WHERE pack.rowid IN (SELECT rowid {_FEW_LATER})"
+    if db.SQLITE
+    else f"LATERAL (SELECT * {_FEW_LATER}) pack"
+)
+_IS_FIRST = f"pack.number = (SELECT min(number) {_LATER})"
+# After the first, only small packs come with their data, so that together they are no larger than a page.
 _NEXT_PACKS = f"""
-    SELECT wanted.id, cursor, number, length, data, (
-        SELECT answer FROM {sql.table(Session)} WHERE uses_fold AND id = wanted.id
-    ) FROM ({WANTED}) wanted CROSS JOIN {{packs}} WHERE session_id = wanted.id
-    AND number = (SELECT min(number) FROM {{packs}} WHERE session_id = wanted.id AND number > cursor)"""
+    SELECT wanted.id, number, length, uses_fold,
+        CASE WHEN length(data) < {PAGE_BYTES // PACKS_AT_ONCE} OR {_IS_FIRST} THEN data END,
+        (SELECT answer FROM {sql.table(Session)} WHERE id = wanted.id AND uses_fold AND {_IS_FIRST})
+    FROM ({WANTED}) wanted CROSS JOIN {_FEW_PACKS}"""
 
 _decode_page = msgspec.json.Decoder(list[Row]).decode
 _decode_pages = msgspec.json.Decoder(dict[UUID, list[Row]]).decode
@@ -76,6 +88,22 @@ def _trimmed(rows: list[Row]) -> list[Row]:
     """A stride may have ended among large rows."""
     totals = list(accumulate(map(len, map(itemgetter(2), rows))))
     return rows[: bisect_left(totals, PAGE_BYTES) + 1]
+
+
+class _Stored(NamedTuple):
+    session_id: UUID | str
+    number: int
+    length: int
+    uses_fold: bool
+    data: bytes | None
+    fold: str | None
+
+
+def _unpacked(found: list[_Stored], cursor: int) -> Unpacked:
+    first = found[0]
+    usable = takewhile(lambda each: each.data is not None and each.uses_fold == first.uses_fold, found)
+    packs = [(range(each.number - each.length + 1, each.number + 1), each.data or b"") for each in usable]
+    return Unpacked(packs, first.fold or "", cursor)
 
 
 class Shelf:
@@ -95,10 +123,11 @@ class Shelf:
         return {session_id: _decode_page(page) for session_id, page in found}
 
     def packed(self, cursors: Mapping[UUID, int]) -> dict[UUID, Unpacked]:
-        """Each session's next pack, in one query."""
+        """Each session's next pack, and a few that follow it, in one query."""
+        found = sorted(map(_Stored._make, sql.rows(self._next_packs, wanted(cursors))), key=itemgetter(0, 1))
         return {
-            db.as_uuid(session_id): Unpacked(data, fold or "", range(last - length + 1, last + 1), cursor)
-            for session_id, cursor, last, length, data, fold in sql.rows(self._next_packs, wanted(cursors))
+            session_id: _unpacked(list(packs), cursors[session_id])
+            for session_id, packs in groupby(found, lambda each: db.as_uuid(each.session_id))
         }
 
     def pages(self, cursors: Mapping[UUID, int]) -> dict[UUID, list[Row] | Unpacked]:
@@ -108,7 +137,8 @@ class Shelf:
         return loose | (self.packed(missing) if missing else {})
 
     def rows(self, session_id: UUID, after: int = 0) -> Iterator[Row]:
-        while page := self.pages({session_id: after}).get(session_id):
+        page = None
+        while page := following(page) or self.pages({session_id: after}).get(session_id):
             rows = list(page.rows()) if isinstance(page, Unpacked) else page
             yield from rows
             after = rows[-1][0]

@@ -7,7 +7,8 @@ from tests.support.model_server import SILENCE
 
 PACK = "from sessions_app.store import packing; list(packing.pack_ended(0))"
 READ_WHOLE = re.compile(
-    r"SCAN (?:sessions_app_(?:session|conversation|event|usagerecord)|[TU]\d+)\b(?:.* INDEX (\w+))?"
+    r"SCAN (?:sessions_app_(?:session|conversation|event|eventpack|usagerecord)|pack|[TU]\d+)\b"
+    r"(?:.* INDEX (\w+))?"
 )
 
 
@@ -24,6 +25,7 @@ def test_no_statement_of_everyday_work_reads_a_growing_table_whole(make_site, mo
     alice.get("/conversations").raise_for_status()
     alice.delete(f"/conversations/{alice.snapshot(stopped)['conversationId']}").raise_for_status()
     site.manage("shell", "-c", PACK)
+    alice.finish(first)
     site.manage("prune_sessions")
     server.kill()
 

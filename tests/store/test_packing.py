@@ -85,7 +85,8 @@ def test_any_rows_come_back_from_any_cursor(seed):
     rows, fold = [random_row(chance, number) for number in numbers], text_of(chance, 20)
     data = packs.pack(rows, fold)
     for cursor in range(first - 2, numbers[-1]):
-        page, later = packs.Unpacked(data, fold, numbers, cursor), [row for row in rows if row[0] > cursor]
+        page = packs.Unpacked([(numbers, data)], fold, cursor)
+        later = [row for row in rows if row[0] > cursor]
         records = [Record(*row[:3]) for row in later]
         assert (list(page.rows()), list(page), page[-1], page[1:]) == (
             later,
@@ -152,6 +153,33 @@ def test_large_events_make_small_packs(db):
         max(sum(len(each.data) for each in page) for page in log.pages(session.id)) < 2 * shelves.PAGE_BYTES
     )
     assert verify.faults(Recording.of(session.id)) == []
+
+
+def test_small_packs_share_a_read(db, small_packs, django_assert_num_queries):
+    session = ended(saying(*map(str, range(16 * shelves.PACKS_AT_ONCE * 2 - 2))))
+    before = [each.record for each in log.entries(session.id)]
+    pack_all()
+    with django_assert_num_queries(6):  # for rows and for packs: twice, and once more to find the end
+        assert [record for page in log.pages(session.id) for record in page] == before
+
+
+def test_packs_of_any_size_with_and_without_the_fold_are_read_from_any_cursor(db, small_packs):
+    chance = random.Random(1)
+    sessions = [ended(saying(*map(str, range(length)))) for length in (200, 40)]
+    for number in (20, 70, 90):  # text that the fold lacks, so that these packs are large
+        large = Record.of(number, TextDelta(chance.randbytes(40_000).hex())).data
+        Event.objects.filter(session=sessions[0], number=number).update(data=large)
+    rows = {each.id: list(shelves.EVENTS.rows(each.id)) for each in sessions}
+    pack_all()
+    plain = packs.pack(rows[sessions[0].id][128:144])
+    assert EventPack.objects.filter(number=144).update(uses_fold=False, data=plain) == 1
+    for cursor in range(0, 203, 7):
+        assert list(shelves.EVENTS.rows(sessions[0].id, cursor)) == rows[sessions[0].id][cursor:]
+    together = shelves.EVENTS.packed(dict.fromkeys(rows, 3))
+    assert {key: list(page.rows()) for key, page in together.items()} == {
+        key: rows[key][3:16] for key in rows
+    }
+    assert packs.following(together[sessions[0].id]) is None  # the next is large
 
 
 def test_only_what_has_ended_and_rested_is_packed(db):
