@@ -18,7 +18,7 @@ from ..errors import Unavailable
 from ..models import UNFINISHED, UNPACKED, Conversation, Session, UsageRecord
 from . import db, packs, removal, sizes, sql, word_index
 from .recording import saved_text
-from .shelves import EVENTS, JOURNAL, WANTED, Shelf, wanted
+from .shelves import EVENTS, JOURNAL, Shelf
 from .word_index import Draft
 
 logger = logging.getLogger(__name__)
@@ -33,12 +33,8 @@ FOLD_LENGTH = 2**18  # a longer fold is not used, because each read of a pack wo
 SET_ASIDE_SECONDS = 3600
 PLAIN_ENDINGS = ["", "stop", "unknown"]  # nobody searches for these
 
-_DELETE = (
-    f"DELETE FROM {{0}} WHERE rowid IN (SELECT {{0}}.rowid FROM ({WANTED}) CROSS JOIN {{0}}"
-    " WHERE session_id = id AND number BETWEEN 1 AND cursor)"
-    if db.SQLITE
-    else f"DELETE FROM {{0}} USING ({WANTED}) p WHERE session_id = id AND number BETWEEN 1 AND cursor"
-)
+# One for each session: given a list to join, PostgreSQL expects many rows, and scans the table.
+_FIRST_ROWS = "(session_id = %s AND number BETWEEN 1 AND %s)"
 
 _set_aside: dict[UUID, float] = {}  # sessions that could not be packed, each with the time of its next try
 
@@ -117,9 +113,10 @@ def _pack_some(shelf: Shelf, session_ids: Sequence[UUID], folds: dict[UUID, str]
         new.append(shelf.pack_model(**place, uses_fold=bool(fold), data=packs.pack(rows, fold)))
     if not new:
         return False
-    ranges = wanted({pack.session_id: pack.number for pack in new})
+    delete = f"DELETE FROM {shelf.table} WHERE {' OR '.join([_FIRST_ROWS] * len(new))}"
+    ranges = [value for pack in new for value in (pack.session_id.hex, pack.number)]
     with db.transaction(removal.LOCK):
-        if sql.execute(_DELETE.format(shelf.table), ranges) != sum(pack.length for pack in new):
+        if sql.execute(delete, *ranges) != sum(pack.length for pack in new):
             raise _Overtaken
         shelf.pack_model._default_manager.bulk_create(new)
     return True
