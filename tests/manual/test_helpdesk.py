@@ -19,8 +19,6 @@ from .reader import PASSWORD, Reader
 
 pytestmark = pytest.mark.slow
 
-PATIENCE = 30_000
-
 
 @pytest.fixture(scope="module")
 def reader(tmp_path_factory, model):
@@ -45,21 +43,19 @@ def send(page, prompt):
 
 
 def attach(page, name, content):
-    with page.expect_response("**/ai/files", timeout=PATIENCE) as upload:
+    with page.expect_response("**/ai/files") as upload:
         page.set_input_files("input[type=file]", {"name": name, "mimeType": "text/plain", "buffer": content})
     assert upload.value.status == 201
 
 
 def sees(page, text):
-    expect(page.locator("body")).to_contain_text(text, use_inner_text=True, timeout=PATIENCE)
+    expect(page.locator("body")).to_contain_text(text, use_inner_text=True)
 
 
 def ends_with(page, text):
     """The page shows this, and is ready for the next message."""
     sees(page, text)
-    expect(page.locator("unbroken-answer").last).to_have_attribute(
-        "data-phase", "completed", timeout=PATIENCE
-    )
+    expect(page.locator("unbroken-answer").last).to_have_attribute("data-phase", "completed")
 
 
 def test_the_tutorial(reader, browser_for, model):

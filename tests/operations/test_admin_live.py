@@ -12,7 +12,6 @@ from tests.support.model_server import CALLS, SILENCE, STOP, call
 from .logs import SESSIONS, page_of
 
 APP = "/admin/sessions_app/"
-expect.set_options(timeout=30_000)
 
 
 @pytest.fixture

@@ -5,8 +5,10 @@ import time
 
 import pytest
 
+PATIENCE_SECONDS = 120  # only a fault should take this long, however busy the machine is
 
-def wait_for(condition, timeout=120, what=None):
+
+def wait_for(condition, timeout=PATIENCE_SECONDS, what=None):
     """Return the condition's first true value."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
