@@ -5,19 +5,18 @@ import uuid
 import pytest
 from hypothesis import HealthCheck, is_hypothesis_test, settings
 from playwright.sync_api import Error as PlaywrightError
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import sync_playwright
 
 from tests.support.client import Client
 from tests.support.model_server import ModelServer
 from tests.support.services import Postgres
 from tests.support.site import NO_LIMITS, Site
-from tests.support.waiting import PATIENCE_SECONDS, program
+from tests.support.waiting import program
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 
 # The address bar's popups cost each browser context half a second of CPU. The other two lines repeat
 # what Playwright turns off, since the last flag of a name counts.
@@ -156,7 +155,6 @@ def browser_for(chromium):
 
     def open_context(server, user="alice", **options):
         contexts.append(context := chromium.new_context(base_url=server.url, **options))
-        context.set_default_timeout(PATIENCE_SECONDS * 1000)
         if user:
             with Client(server.url) as client:
                 cookies = client.sign_in(user).cookies.items()

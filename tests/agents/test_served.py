@@ -44,12 +44,12 @@ def server(build_site, model):
 
 def waiting(client, session):
     """The part that the session has come to wait on."""
-    snapshot = wait_for(lambda: (now := client.snapshot(session))["phase"] == "waiting" and now)
+    snapshot = wait_for(lambda: (now := client.snapshot(session))["phase"] == "waiting" and now, 60)
     return next(part for part in snapshot["parts"] if "awaiting" in part.get("status", ""))
 
 
 def wait_for_text(client, session, ending):
-    wait_for(lambda: client.snapshot(session)["text"].endswith(ending))
+    wait_for(lambda: client.snapshot(session)["text"].endswith(ending), 60)
 
 
 def test_the_manuals_agent(server, alice, model):

@@ -102,7 +102,7 @@ def replay(stack, kind, _):
     )
     ((session,),) = site.sql("SELECT id FROM sessions_app_session WHERE prompt = 'the long log'")
     server = site.serve()
-    wait_for(lambda: not site.sql(UNPACKED))
+    wait_for(lambda: not site.sql(UNPACKED), 60)
     target = targets.Target(
         server.port, [], server, {"Authorization": server.client().headers["Authorization"]}
     )

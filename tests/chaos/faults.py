@@ -114,4 +114,4 @@ def _start(server):
             server.start(wait=False)
         return health(server) == 200
 
-    wait_for(serving, what="a restarted worker")
+    wait_for(serving, 120, "a restarted worker")

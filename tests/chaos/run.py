@@ -67,7 +67,7 @@ async def run(folder, answers, seed, database="postgres", users=100, fencing=Tru
         site.manage("shell", "-c", ADD_ACCOUNTS.format(users))
         command = None if fencing else ["-m", "tests.chaos.unfenced", "serve", "--port", "{port}"]
         servers = [site.serve(command=command, wait=False) for _ in range(WORKERS)]
-        wait_for(lambda: all(health(server) == 200 for server in servers), what="the workers")
+        wait_for(lambda: all(health(server) == 200 for server in servers), 120, "the workers")
         http = await stack.enter_async_context(aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)))
         faults = Faults(random.Random(seed), site, postgres, redis)
         everyone, overdue, urls = [], [], [server.url for server in servers]
@@ -120,7 +120,7 @@ def _until_settled(site):
     """`finished` runs after the ending that clients wait for."""
     busy = "SELECT count(*) FROM sessions_app_session WHERE free OR worker_id IS NOT NULL"
     with contextlib.suppress(AssertionError):
-        wait_for(lambda: site.sql(busy) == [(0,)], 30)
+        wait_for(lambda: site.sql(busy) == [(0,)], 10)
 
 
 def _judge(site, answers, faults):

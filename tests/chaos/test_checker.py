@@ -78,6 +78,7 @@ def test_each_kind_of_fault_is_found(kind, spoil):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(400)
 async def test_a_run_without_fencing_fails(tmp_path):
     result = await run(
         tmp_path, answers=0, seed=1, users=45, fencing=False, only=["long_freeze"], patience=30

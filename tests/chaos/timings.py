@@ -30,7 +30,7 @@ def site_on(model, database_url="", redis_url=""):
 def takeover(model, first, second, strike):
     """Seconds from the strike until the lease has ended, and until a reader has the new worker's text."""
     site = first.site
-    wait_for(lambda: len(workers(site)) == 2)
+    wait_for(lambda: len(workers(site)) == 2, 60)
     reader = Reader(first.client().create(model.script(["old", SILENCE], ["new", STOP])), second).sees("old")
     time.sleep(random.uniform(3, 5.5))  # anywhere between two heartbeats
     victim, began = holder(site, reader.session), time.monotonic()

@@ -88,7 +88,7 @@ class Project:
         server._command = [part.replace("8000", str(port)) for part in command]
         self.servers.append(server.start(wait=False))
         try:
-            wait_for(lambda: server.answers(prefix + ready), what="the server")
+            wait_for(lambda: server.answers(prefix + ready), 120, "the server")
             yield server
         finally:
             server.kill()

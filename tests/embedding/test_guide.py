@@ -130,7 +130,7 @@ def test_the_chat_page_and_the_admin(page):
 
     page.goto("/admin/sessions_app/session/?q=alice@example.com")
     page.locator(f"#result_list a[href*='{session}']").first.click()
-    expect(page.locator("#content")).to_contain_text("The report is on its way.")
+    expect(page.locator("#content")).to_contain_text("The report is on its way.", timeout=30_000)
     page.goto("/admin/")
     for link in page.locator(".app-sessions_app th a").evaluate_all("links => links.map(link => link.href)"):
         page.goto(link)

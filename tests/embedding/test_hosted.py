@@ -26,7 +26,7 @@ def traces(site, session):
 
 
 def wait_for_text(client, session, ending):
-    wait_for(lambda: client.snapshot(session)["text"].endswith(ending))
+    wait_for(lambda: client.snapshot(session)["text"].endswith(ending), 60)
 
 
 def test_the_first_example_runs_in_a_shell_that_is_no_worker(server):

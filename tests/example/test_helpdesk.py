@@ -105,12 +105,12 @@ def classify_across_kills(desk, kills, beside=lambda: None):
     for kill in range(kills):
         desk.server.start()
         beside()
-        wait_for(lambda kill=kill: len(desk.classified()) > len(tickets) * kill // (kills + 1))
+        wait_for(lambda kill=kill: len(desk.classified()) > len(tickets) * kill // (kills + 1), 120)
         desk.server.kill()
         assert len(desk.classified()) < len(tickets)
     desk.server.start()
     desk.manage("classify", "acme")
-    wait_for(lambda: len(desk.classified()) >= len(tickets))
+    wait_for(lambda: len(desk.classified()) >= len(tickets), 120)
     assert desk.classified() == [(ticket, CATEGORIES[n % 5]) for n, ticket in enumerate(tickets)]
     assert desk.sql("SELECT count(*) FROM sessions_app_session WHERE background") == [(len(tickets),)]
 
@@ -123,6 +123,7 @@ def test_a_batch_is_saved_once_across_a_kill_and_is_in_nobodys_list(desk, bystan
         assert refusal(refused) == (400, "unknown_assistant")
 
 
+@pytest.mark.timeout(400)
 def test_500_tickets_on_two_workers(open_helpdesk, database):
     desk = open_helpdesk(database, workers=2, tickets=500)
     classify_across_kills(desk, 3)

@@ -54,7 +54,7 @@ def test_a_file_lives_as_long_as_some_conversation_has_it(shared_server, databas
     alice.delete(f"/conversations/{second['conversationId']}")
     assert alice.get(address).status_code == 404
     assert before > 5
-    wait_for(lambda: not rows(server, file["id"]), what="the file's removal")
+    wait_for(lambda: not rows(server, file["id"]), 30, "the file's removal")
 
 
 def test_a_photo_is_upright_small_and_says_nothing_of_its_taking(alice):

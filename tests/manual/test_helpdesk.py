@@ -17,7 +17,9 @@ from tests.support.waiting import free_port, wait_for
 
 from .reader import PASSWORD, Reader
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]  # a busy machine takes many times as long
+
+PATIENCE = 30_000
 
 
 @pytest.fixture(scope="module")
@@ -43,19 +45,21 @@ def send(page, prompt):
 
 
 def attach(page, name, content):
-    with page.expect_response("**/ai/files") as upload:
+    with page.expect_response("**/ai/files", timeout=PATIENCE) as upload:
         page.set_input_files("input[type=file]", {"name": name, "mimeType": "text/plain", "buffer": content})
     assert upload.value.status == 201
 
 
 def sees(page, text):
-    expect(page.locator("body")).to_contain_text(text, use_inner_text=True)
+    expect(page.locator("body")).to_contain_text(text, use_inner_text=True, timeout=PATIENCE)
 
 
 def ends_with(page, text):
     """The page shows this, and is ready for the next message."""
     sees(page, text)
-    expect(page.locator("unbroken-answer").last).to_have_attribute("data-phase", "completed")
+    expect(page.locator("unbroken-answer").last).to_have_attribute(
+        "data-phase", "completed", timeout=PATIENCE
+    )
 
 
 def test_the_tutorial(reader, browser_for, model):

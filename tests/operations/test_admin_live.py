@@ -12,6 +12,7 @@ from tests.support.model_server import CALLS, SILENCE, STOP, call
 from .logs import SESSIONS, page_of
 
 APP = "/admin/sessions_app/"
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture

@@ -101,7 +101,7 @@ def test_deleting_a_user_stops_their_answers_and_spares_others(workers, model, s
         assert "the long log" not in admin.get(url).text
         assert admin.post(url, data={"post": "yes"}).status_code == 302
     assert count(site, "conversation", f"owner_id = {user_id}") == 0
-    wait_for(lambda: not count(site, "deleteduser"))
+    wait_for(lambda: not count(site, "deleteduser"), 60)
     assert (
         count(site, "session", f"owner_id = {user_id}")
         == count(site, "usagerecord", f"owner_id = {user_id}")

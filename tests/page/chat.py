@@ -9,6 +9,8 @@ from playwright.sync_api import expect
 from tests.support.seed import PASSWORD
 from tests.support.waiting import wait_for
 
+expect.set_options(timeout=30_000)
+
 API_KEY = "sk-a-key-for-the-scripted-model"
 PHASE_RECORDER = """
 window.phases = [];

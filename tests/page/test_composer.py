@@ -115,7 +115,7 @@ def test_the_view_follows_only_at_the_bottom_and_a_selection_holds(chat, model):
 def test_a_long_open_fence_in_small_deltas_can_be_stopped_and_equals_a_reload(chat, model):
     text = LONG_TEXTS["code"]
     chat.ask(model.script([*(text[at : at + 5] for at in range(0, len(text), 5)), SILENCE]))
-    expect(chat.text).to_contain_text("step_1500")
+    expect(chat.text).to_contain_text("step_1500", timeout=120_000)  # a busy machine draws it slowly
     chat.button("Stop").click()
     chat.reaches("cancelled")
     expect(chat.text.locator(".hljs-keyword").first).to_be_attached()

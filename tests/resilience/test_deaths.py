@@ -142,7 +142,7 @@ def test_a_step_of_the_clock_harms_no_live_worker_and_shields_no_silent_one(make
     }
     site = make_site(**model.settings, **QUICK)
     second, first = site.serve(env=clock, wait=False), site.serve(env=clock)
-    wait_for(lambda: health(second) == 200)
+    wait_for(lambda: health(second) == 200, 90)
     reader = Reader(begin_answer(model, first), first).sees("half")
     offset.write_text("+10m")
     assert_left_alone(reader.session, first)

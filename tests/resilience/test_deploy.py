@@ -55,7 +55,7 @@ def test_rolling_restarts_hand_an_answer_on_and_count_as_no_crash(make_site, mod
     reader = Reader(old.client().create(prompt), old, new)
     for take in takes:
         reader.sees(take)
-        wait_for(lambda server=new: health(server) == 200)
+        wait_for(lambda server=new: health(server) == 200, 90)
         old.signal(signal.SIGTERM)
         assert old.process.wait(30) == 0
         wait_for(lambda take=take: len(model.requests[prompt]) > takes.index(take) + 1)

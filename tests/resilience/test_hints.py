@@ -89,4 +89,4 @@ def test_an_idle_worker_barely_touches_the_database(make_site):
         time.sleep(ROUND_SECONDS)  # housekeeping comes in bursts, so only a whole round shows the rate
         return 0 < server.output.count("query") - before <= 4 * (time.monotonic() - began)
 
-    assert wait_for(queries_seldom)  # once start-up's own work is over
+    assert wait_for(queries_seldom, 60)  # once start-up's own work is over

@@ -48,7 +48,7 @@ def test_a_session_that_keeps_killing_its_worker_is_the_only_one_given_up(make_s
             (site.folder / "open").touch()  # a neighbour may have its trial first
         return ended
 
-    wait_for(given_up)
+    wait_for(given_up, 120)
     server.wait()
     assert client.answer(poison)["error"]["code"] == "recovery_exhausted"
     assert [server.client("bob").answer(each)["text"] for each in neighbours] == ["WAIT OPEN"] * 3
@@ -67,7 +67,7 @@ def test_a_session_that_gets_further_between_its_crashes_takes_no_slow_one_with_
             server.start(wait=False)
         return not site.sql("SELECT 1 FROM sessions_app_session WHERE ended_at IS NULL")
 
-    wait_for(both_ended)
+    wait_for(both_ended, 120)
     assert server.wait().client("bob").answer(slow)["text"] == "DAWDLE"
     assert server.client().answer(creeping)["text"] == "CREEP"
 

@@ -34,7 +34,7 @@ def pair(own_postgres, model, tmp_path_factory):
 def answer_across(model, producing, reading):
     """An answer that the model ends inside the block, and that must be whole and uninterrupted after it."""
     gate = threading.Event()
-    wait_for(lambda: health(producing) == health(reading) == 200)
+    wait_for(lambda: health(producing) == health(reading) == 200, 90)
     prompt = model.script(["before ", gate, "during", STOP])
     reader = Reader(producing.client().create(prompt), reading).sees("before")
     yield reader, gate

@@ -46,7 +46,7 @@ def test_kill_9_while_two_pack(make_site, database):
     assert site.python("-c", EXPORTS).stdout == before
 
     site.serve()
-    wait_for(lambda: count(site, "session WHERE NOT packed") == 0)
+    wait_for(lambda: count(site, "session WHERE NOT packed") == 0, 90)
     assert (count(site, "event"), count(site, "searchentry WHERE number > 0 AND piece = 0")) == (0, 61)
     assert site.python("-c", EXPORTS).stdout == before
     unused = "SELECT pg_relation_size('sessions_app_event')" if site.database_url else "PRAGMA freelist_count"

@@ -144,6 +144,7 @@ def test_a_websocket_and_an_unreadable_content_type_are_refused(server):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(400)
 def test_dropped_streams_leave_nothing_behind(server, model):
     client = Client(server.url).sign_in("alice")
     session = client.create(model.script(["a", SILENCE]))

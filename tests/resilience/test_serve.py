@@ -18,7 +18,7 @@ from tests.support.waiting import wait_for
 
 def serve_two(site):
     server = site.serve("--workers", "2")
-    wait_for(lambda: len(workers(site)) == 2)
+    wait_for(lambda: len(workers(site)) == 2, 90)
     return server
 
 
@@ -28,7 +28,7 @@ def test_a_dead_worker_is_replaced_and_its_answer_does_not_wait_for_the_lease(ma
     reader = Reader(server.client().create(model.script(["lost", SILENCE], ["whole", STOP])), server)
     os.kill(victim := holder(site, reader.sees("lost").session), signal.SIGKILL)
     assert fold(reader.finish(server))["text"] == "whole"
-    wait_for(lambda: len(workers(site) - {victim}) == 2)
+    wait_for(lambda: len(workers(site) - {victim}) == 2, 90)
     assert victim not in workers(site)
     assert server.output.count("Serving on") == 1
 
@@ -39,7 +39,7 @@ def test_a_hung_worker_is_replaced(make_site):
     serve_two(site)
     os.kill(victim := min(workers(site)), signal.SIGSTOP)
     wait_for(lambda: not alive(victim))
-    wait_for(lambda: len(workers(site) - {victim}) == 2)
+    wait_for(lambda: len(workers(site) - {victim}) == 2, 90)
 
 
 def test_sigterm_to_the_whole_group_drains_and_a_second_one_hands_over(make_site, model):
@@ -83,7 +83,7 @@ def test_servers_that_start_together_migrate_once(request, tmp_path, database):
     site = Site(tmp_path, url)
     request.addfinalizer(site.close)
     servers = [site.serve(wait=False) for _ in range(3)]
-    wait_for(lambda: all(each.process.poll() is not None or health(each) == 200 for each in servers))
+    wait_for(lambda: all(each.process.poll() is not None or health(each) == 200 for each in servers), 120)
     assert workers(site) == {each.process.pid for each in servers}, [each.output for each in servers]
 
 

@@ -26,7 +26,7 @@ def pair(shared_pair):
         (first.site.folder / name).unlink(missing_ok=True)
     if first.process.poll() is not None:
         first.start()
-    wait_for(lambda: workers(first.site) == {first.process.pid, second.process.pid})
+    wait_for(lambda: workers(first.site) == {first.process.pid, second.process.pid}, 90)
     yield first, second
     print(first.output, second.output)
     assert "Traceback" not in first.output + second.output

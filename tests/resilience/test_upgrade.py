@@ -207,7 +207,7 @@ def test_old_logs_are_packed_and_indexed_in_the_background(sites, model):
     site.sql("UPDATE sessions_app_session SET ended_at = '2020-01-01 00:00:00'")
 
     new = site.serve()
-    wait_for(lambda: not site.sql("SELECT 1 FROM sessions_app_session WHERE NOT packed OR text <> ''"))
+    wait_for(lambda: not site.sql("SELECT 1 FROM sessions_app_session WHERE NOT packed OR text <> ''"), 60)
     assert site.sql("SELECT count(*) FROM sessions_app_event") == [(0,)]
     assert streams(new) == before
     with Client(new.url) as browser:

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.site import ROOT
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]  # each is a whole run of tests
 
 
 DRIVERS = {

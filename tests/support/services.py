@@ -45,7 +45,7 @@ class Postgres:
         options = [f"--{name}={value}" for name, value in self.settings.items()]
         command = [self.bin / "postgres", "-D", self.folder, "-p", str(self.port), *options]
         self.process = subprocess.Popen(command, user=self.user, cwd="/", stderr=subprocess.DEVNULL)
-        wait_for(self._answers, what="PostgreSQL")
+        wait_for(self._answers, 60, "PostgreSQL")
 
     def _answers(self):
         try:

@@ -110,7 +110,7 @@ class Server:
         return self.wait() if wait else self
 
     def wait(self):
-        wait_for(self._healthy, what="the server")
+        wait_for(self._healthy, 90, "the server")
         return self
 
     def _healthy(self):

@@ -5,11 +5,12 @@ import time
 
 import pytest
 
-PATIENCE_SECONDS = 120  # only a fault should take this long, however busy the machine is
 
+def wait_for(condition, timeout=30, what=None):
+    """Return the condition's first true value.
 
-def wait_for(condition, timeout=PATIENCE_SECONDS, what=None):
-    """Return the condition's first true value."""
+    Do not raise the default: tests show that a longer delay is cut short by not waiting it out.
+    """
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, f"timed out waiting for {what or condition}"

@@ -38,7 +38,7 @@ def server(build_site, model, remote):
         **model.settings, API_KEY=KEY, MCP_SERVERS=servers, GUESTS="on", TOOL_SECONDS=4, **NO_LIMITS
     )
     started = site.serve()
-    wait_for(lambda: listening(remote.port))
+    wait_for(lambda: listening(remote.port), 90)
     yield started
     site.close()
 
